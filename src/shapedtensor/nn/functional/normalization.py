@@ -5,9 +5,10 @@ Beside a half-precision input, the parameters and running statistics may be floa
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -58,15 +59,25 @@ def _typical(array: jax.Array, axes: tuple[int, ...]) -> jax.Array:
     return jnp.where(jnp.abs(first) < jnp.abs(last), first, last)
 
 
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1, 2))
 def standardised(array: jax.Array, axes: tuple[int, ...], eps: float) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The result, the mean and the biased variance."""
     # A mean taken about one of the values is exact for equal ones, whose rounding error would be scaled up to 1.
-    pivot = _typical(lax.stop_gradient(array), axes)
+    pivot = _typical(array, axes)
     mean = pivot + (array - pivot).mean(axes, keepdims=True)
     # Two passes: E[x^2] - E[x]^2 loses a small spread about a large mean.
     centred = array - mean
     variance = jnp.square(centred).mean(axes, keepdims=True)
     return centred * lax.rsqrt(variance + eps), mean, variance
+
+
+@standardised.defjvp
+def _(axes: tuple[int, ...], eps: float, primals: Any, tangents: Any) -> tuple[Any, Any]:
+    # Written in terms of the result, so that the backward pass keeps no other array of that size.
+    result, mean, variance = standardised(primals[0], axes, eps)
+    (tangent,), scale = tangents, lax.rsqrt(variance + eps)
+    shift, stretch = tangent.mean(axes, keepdims=True), (tangent * result).mean(axes, keepdims=True)
+    return (result, mean, variance), ((tangent - shift - result * stretch) * scale, shift, 2 * stretch / scale)
 
 
 def rescaled(
