@@ -29,6 +29,16 @@ test_against_pytorch = table(
     *(case(lambda x, w, F, o=o: F.conv2d(x, w, **o), exact(2, 3, 9, 8), exact(20, 3, 3, 2)) for o in DEPTHWISE),
     case(lambda x, w, F: F.conv_transpose2d(x, w, None, 2, 1, 1, 3), exact(2, 3, 4, 5), exact(3, 1, 3, 3)),
     case(lambda x, w, F: F.conv_transpose2d(x, w, None, 2, 1, 1), exact(2, 1, 4, 5), exact(1, 9, 3, 3)),
+    *(
+        case(
+            lambda x, w, F, p=p: F.conv1d(x, w, padding=p),
+            exact(4, 32, 5),
+            exact(32, 32, 2),
+        )
+        for p in (2, 3)
+    ),
+    case(lambda x, w, F: F.conv_transpose1d(x, w, padding=2), exact(4, 32, 7), exact(32, 6, 2)),
+    case(lambda x, w, F: F.conv2d(x, w, None, (2, 3), (1, 1)), exact(4, 5, 4, 4), exact(6, 5, 2, 3)),
     case(lambda x, F: [F.max_pool2d(x, 2), F.max_pool2d(x, (4, 3))], exact(2, 3, 8, 6)),
     case(lambda x, F: F.max_pool2d(x[None, None, :6, :10], 2), SPECIAL),
     case(lambda q, k, F: F.scaled_dot_product_attention(q, k, k, is_causal=True), floats(258, 4), floats(2, 258, 4)),

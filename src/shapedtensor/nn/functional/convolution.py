@@ -5,10 +5,7 @@ The batch axis `n` may be left out. With `groups`, each share of the output chan
 
 from __future__ import annotations
 
-import dataclasses
 import functools
-import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal
 
@@ -17,82 +14,34 @@ import jax.numpy as jnp
 from jax import lax
 
 from ...core import dtypes, numerics, shapes
-from ...core.base import is_symbolic, wrap
+from ...core.base import wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
 from ...core.op import op
 from ...core.promotion import widen, widened
 from ...core.shapes import Shape
+from ...cpu.rewrite import for_cpu
 from .windows import Window, along, is_negative, per_axis, require_filled, require_spatial, sliding
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
-
-_MOST_DEPTHWISE_TAPS = 128
-_FEW_CHANNELS = 4
-_LONGEST_PATCH = 32
-
-
-def _padded(images: jax.Array, windows: list[Window], spread: Shape) -> tuple[jax.Array, list[Window]]:
-    """`images` with their padding and gaps written out, and the windows that then need none."""
-    widths = [(0, 0, 0)] * 2 + [(w.before, w.after, gap - 1) for w, gap in zip(windows, spread, strict=True)]
-    bare = [dataclasses.replace(window, before=0, after=0) for window in windows]
-    return lax.pad(images, jnp.zeros((), images.dtype), widths), bare
-
-
-def _taps(images: jax.Array, windows: list[Window], spread: Shape) -> list[jax.Array]:
-    """What each element of the kernel sees, in the kernel's order."""
-    images, windows = _padded(images, windows, spread)
-    taps = [images]
-    for window in windows:
-        taps = [tap for earlier in taps for tap in window.taps(earlier)]
-    return taps
-
-
-def _shifted_products(images: jax.Array, filters: jax.Array, windows: list[Window], spread: Shape) -> jax.Array:
-    """A depthwise convolution, which XLA runs many times more slowly on the CPU."""
-    taps = _taps(jnp.repeat(images, filters.shape[0] // images.shape[1], axis=1), windows, spread)
-    factors = jnp.unstack(lax.collapse(filters, 1), axis=1)
-    products = (tap * along(factor, -1 - len(windows)) for tap, factor in zip(taps, factors, strict=True))
-    return functools.reduce(operator.add, products)
-
-
-def _patch_products(images: jax.Array, filters: jax.Array, windows: list[Window], spread: Shape) -> jax.Array:
-    """One matrix product. XLA's CPU kernel runs along the input channels, and idles when there are few."""
-    taps, rows = _taps(images, windows, spread), lax.collapse(filters, 1)
-    patches = jnp.stack(taps, 2).reshape(len(images), rows.shape[1], -1)
-    products = numerics.matmul(jnp.broadcast_to(rows, (len(images), *rows.shape)), patches)
-    return products.reshape(len(images), len(rows), *taps[0].shape[2:])
 
 
 def _correlate(
     images: jax.Array, filters: jax.Array, windows: list[Window], spread: Shape, groups: int, half: bool
 ) -> jax.Array:
     """`[n, in, ...]` and `[out, in / groups, ...]` to `[n, out, ...]`, with the input's elements `spread` apart."""
-    if any(is_symbolic(window.before) or is_symbolic(window.after) for window in windows):
-        # JAX's convolution takes only numbers for its padding.
-        (images, windows), spread = _padded(images, windows, spread), (1,) * len(spread)
-    general = functools.partial(
-        lax.conv_general_dilated,
-        window_strides=[window.stride for window in windows],
-        padding=[(window.before, window.after) for window in windows],
-        lhs_dilation=spread,
-        rhs_dilation=[window.dilation for window in windows],
+    return for_cpu(numerics.convolution)(
+        images,
+        filters,
+        [window.stride for window in windows],
+        [(window.before, window.after) for window in windows],
+        spread,
+        [window.dilation for window in windows],
         feature_group_count=groups,
         # An accelerator's faster mode holds widened half-precision values exactly.
         precision=lax.Precision.HIGH if half else numerics.precision(),
     )
-    if any(map(is_symbolic, images.shape + filters.shape)) or 0 in images.shape + filters.shape:
-        return general(images, filters)
-    channels, taps = filters.shape[1], math.prod(filters.shape[2:])
-    if groups != 1 and channels == 1 and taps <= _MOST_DEPTHWISE_TAPS:
-        on_cpu = _shifted_products
-    elif groups == 1 and channels <= _FEW_CHANNELS and channels * taps <= min(filters.shape[0], _LONGEST_PATCH):
-        on_cpu = _patch_products  # whose patches are then no larger than the result
-    else:
-        return general(images, filters)
-    cpu = functools.partial(on_cpu, windows=windows, spread=spread)
-    return lax.platform_dependent(images, filters, cpu=cpu, default=general)
 
 
 def _validate(input: ShapedTensor, weight: ShapedTensor, count: int, groups: int, transposed: bool) -> None:

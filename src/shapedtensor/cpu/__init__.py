@@ -1,0 +1,1 @@
+"""Rewrites a traced program into one that XLA runs faster on the CPU."""

@@ -1,0 +1,163 @@
+"""Convolutions and their gradients, with the channels last."""
+
+import functools
+import itertools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ..core import numerics
+from .orders import Reordered, Value, as_array, in_order, reordered
+from .sliding import Sliding, as_planes
+
+# Each tap is a slice to compile, and each phase a convolution.
+_MOST_GROUPED_TAPS = 128
+_MOST_TAPS = 32
+_MOST_PHASES = 9
+# XLA's kernel runs along the input channels, and idles when there are few.
+_FEW_CHANNELS = 4
+
+
+def is_supported(left: Any, right: Any, *, preferred_element_type: Any, **_: Any) -> bool:
+    plain = left.dtype in ("float32", "float64") and preferred_element_type in (None, left.dtype)
+    return plain and 0 not in left.shape + right.shape
+
+
+def _shifted_products(taps: list[jax.Array], filters: jax.Array) -> jax.Array:
+    """A grouped convolution as element-wise work, which XLA runs many times faster than its own."""
+    members, outputs = filters.shape[-2:]
+    inputs = [tap[..., member::members] for tap in taps for member in range(members)]
+    factors = jnp.unstack(filters.reshape(-1, outputs))
+    products = (jnp.repeat(x, outputs // x.shape[-1], -1) * factor for x, factor in zip(inputs, factors, strict=True))
+    return functools.reduce(operator.add, products)
+
+
+def _patch_products(images: jax.Array, filters: jax.Array, sliding: Sliding, groups: int, precision: Any) -> jax.Array:
+    outputs = filters.shape[-1]
+    rows = in_order(filters.reshape(-1, outputs), (1, 0)).reshape(groups, outputs // groups, -1)
+
+    def product(share: jax.Array) -> jax.Array:
+        planes = jnp.matmul(rows, sliding.patches(share, groups), precision=precision)
+        return in_order(planes.reshape(outputs, -1), (1, 0))
+
+    shares = images.reshape(-1, sliding.images_that_fit(images) or 1, *images.shape[1:])
+    return lax.map(product, shares).reshape(len(images), *sliding.places, outputs)
+
+
+def _by_phases(images: jax.Array, filters: jax.Array, sliding: Sliding, groups: int, precision: Any) -> jax.Array:
+    """A transposed convolution that skips the gaps: each phase of the result meets its own share of the kernel."""
+    rank, gaps, outputs = len(sliding.gaps), sliding.gaps, filters.shape[-1]
+    # The result begins this much earlier, so that the last phase meets the kernel's first element.
+    leads = [(-1 - before) % gap for (before, _), gap in zip(sliding.padding, gaps, strict=True)]
+    counts = [-(-(places + lead) // gap) for places, lead, gap in zip(sliding.places, leads, gaps, strict=True)]
+    befores = [(sides[0] + lead + 1) // gap - 1 for sides, lead, gap in zip(sliding.padding, leads, gaps, strict=True)]
+
+    def convolve(share: jax.Array) -> jax.Array:
+        if share.size == 0:
+            return jnp.zeros((len(images), *counts, outputs), images.dtype)
+        kernel, ones = share.shape[:rank], (1,) * rank
+        sizes = zip(befores, counts, kernel, images.shape[1:-1], strict=True)
+        padding = [(before, count + size - 1 - length - before) for before, count, size, length in sizes]
+        return _forward(images, share, Sliding(kernel, ones, counts, ones, padding, ones), groups, precision)
+
+    if groups == 1 and all(size % gap == 0 for size, gap in zip(sliding.kernel, gaps, strict=True)):
+        # The shares have one shape, so together they are the channels of one convolution.
+        split = [part for size, gap in zip(sliding.kernel, gaps, strict=True) for part in (size // gap, gap)]
+        shares = jnp.flip(filters.reshape(*split, -1, outputs), range(1, 2 * rank, 2))
+        shares = jnp.moveaxis(shares, range(1, 2 * rank, 2), range(rank + 1, 2 * rank + 1))
+        phases = convolve(shares.reshape(*shares.shape[: rank + 1], -1))
+    else:
+        shares = itertools.product(*([slice(first, None, gap) for first in reversed(range(gap))] for gap in gaps))
+        phases = jnp.stack([convolve(filters[share]) for share in shares], -2)
+    phases = phases.reshape(len(images), *counts, *gaps, outputs)
+    woven = jnp.moveaxis(phases, range(rank + 1, 2 * rank + 1), range(2, 2 * rank + 1, 2))
+    woven = woven.reshape(len(images), *map(operator.mul, counts, gaps), outputs)
+    return woven[(slice(None), *map(slice, leads, map(operator.add, leads, sliding.places)))]
+
+
+def _has_phases(sliding: Sliding, groups: int) -> bool:
+    if max(sliding.gaps) == 1 or max(*sliding.strides, *sliding.spacing) > 1 or min(map(min, sliding.padding)) < 0:
+        return False
+    return math.prod(sliding.gaps) <= _MOST_PHASES or (groups == 1 and tuple(sliding.kernel) == tuple(sliding.gaps))
+
+
+def _forward(images: jax.Array, filters: jax.Array, sliding: Sliding, groups: int, precision: Any) -> jax.Array:
+    """`[n, ..., in]` and `[..., in / groups, out]` to `[n, *places, out]`."""
+    members, outputs = filters.shape[-2:]
+    if _has_phases(sliding, groups):
+        return _by_phases(images, filters, sliding, groups, precision)
+    if groups != 1 and sliding.size <= _MOST_GROUPED_TAPS:
+        if 1 in (members, outputs // groups) and sliding.size * members <= _MOST_GROUPED_TAPS:
+            return _shifted_products(sliding.taps(images), filters)
+        return _patch_products(images, filters, sliding, groups, precision)
+    if sliding.size == 1:
+        rows = sliding.taps(images)[0].reshape(-1, members)
+        product = lax.dot(rows, filters.reshape(members, outputs), precision=precision)
+        return product.reshape(len(images), *sliding.places, outputs)
+    if 1 < members <= _FEW_CHANNELS and sliding.size * members <= min(outputs, _MOST_TAPS):
+        return _patch_products(images, filters, sliding, groups, precision)
+    last = images.ndim - 1
+    spec = (0, last, *range(1, last))
+    numbers = lax.ConvDimensionNumbers(spec, (last, last - 1, *range(last - 1)), spec)
+    steps = sliding.strides, sliding.padding, sliding.gaps, sliding.spacing
+    return numerics.convolution(
+        images, filters, *steps, dimension_numbers=numbers, feature_group_count=groups, precision=precision
+    )
+
+
+def _depthwise_gradient(taps: list[jax.Array], cotangent: jax.Array) -> jax.Array:
+    products = [jnp.repeat(tap, cotangent.shape[-1] // tap.shape[-1], -1) * cotangent for tap in taps]
+    zeros = [np.zeros((), cotangent.dtype)] * len(taps)
+    # As one reduction it reads the images once. A sum for each tap would first write out its product.
+    sums = lax.reduce(products, zeros, lambda a, b: [*map(operator.add, a, b)], range(1, cotangent.ndim - 1))
+    return jnp.stack(sums).sum(1)
+
+
+def _filter_gradient(
+    images: jax.Array, cotangent: jax.Array, sliding: Sliding, groups: int, precision: Any
+) -> jax.Array | None:
+    """`[n, ..., in]` and `[n, *places, out]` to the elements of `[*kernel, in / groups, out]`."""
+    count = sliding.images_that_fit(images)
+    if sliding.size > (_MOST_TAPS if groups == 1 else _MOST_GROUPED_TAPS) or (groups == 1 and not count):
+        return None
+    if groups == images.shape[-1] != 1:
+        return _depthwise_gradient(sliding.taps(images), cotangent)
+
+    def add_product(total: jax.Array, share: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+        columns = share[1].reshape(1, -1, total.shape[-1]) if groups == 1 else as_planes(share[1], groups).mT
+        return total + jnp.matmul(sliding.patches(share[0], groups), columns, precision=precision), None
+
+    shares = tuple(array.reshape(-1, count or 1, *array.shape[1:]) for array in (images, cotangent))
+    shape = groups, sliding.size * images.shape[-1] // groups, cotangent.shape[-1] // groups
+    return lax.scan(add_product, jnp.zeros(shape, images.dtype), shares)[0].swapaxes(0, 1)
+
+
+def _last(spec: Sequence[int]) -> tuple[int, ...]:
+    """The axes that a convolution's spec lists, with its second one moved to the end."""
+    return (spec[0], *spec[2:], spec[1])
+
+
+def convolution(left: Value, right: Value, shape: Sequence[int], **params: Any) -> Value | None:
+    """`lax.conv_general_dilated`, whose result has `shape`, or `None` where XLA's own way is as good."""
+    left_spec, right_spec, out_spec = params["dimension_numbers"]
+    batch, channels, *places = (shape[axis] for axis in out_spec)
+    strides, spacing, precision = params["window_strides"], params["rhs_dilation"], params["precision"]
+    margins = params["padding"], params["lhs_dilation"]
+    # JAX writes the gradient of the filters as a convolution in which batch and channels have changed roles.
+    if left_spec[0] < left_spec[1] and params["batch_group_count"] == 1:
+        images, filters = in_order(left, _last(left_spec)), in_order(right, (*right_spec[2:], *right_spec[1::-1]))
+        sliding = Sliding(filters.shape[:-2], spacing, places, strides, *margins)
+        return reordered(_forward(images, filters, sliding, params["feature_group_count"], precision), _last(out_spec))
+    if params["feature_group_count"] != 1:
+        return None
+    images, cotangent = (in_order(side, (*s[1:], s[0])) for side, s in ((left, left_spec), (right, right_spec)))
+    sliding = Sliding(places, strides, cotangent.shape[1:-1], spacing, *margins)
+    if (gradient := _filter_gradient(images, cotangent, sliding, params["batch_group_count"], precision)) is None:
+        return None
+    return as_array(Reordered(gradient.reshape(*places, batch, channels), (*out_spec[2:], *out_spec[:2])))

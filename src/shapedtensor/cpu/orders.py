@@ -1,0 +1,100 @@
+"""Arrays held with their axes in another order, and the primitives that can work on them as they are.
+
+XLA's CPU convolutions need the channels last, and it would copy each image there and back.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.experimental.layout import Layout, with_layout_constraint
+
+Order: TypeAlias = tuple[int, ...]
+
+_LEAST_APART = 4096
+_ELEMENTWISE = frozenset(
+    """abs add add_any and clamp convert_element_type copy div eq erf erfc exp expm1 ge gt integer_pow is_finite le log
+    log1p logistic lt max min mul name ne neg not or pow rsqrt select_n sign sqrt square stop_gradient sub tanh
+    xor""".split()  # noqa: SIM905
+)
+_REDUCTIONS = frozenset({"reduce_and", "reduce_max", "reduce_min", "reduce_or", "reduce_sum"})
+# The parameters that have an entry for each axis.
+_PER_AXIS = {"pad": ("padding_config",), "slice": ("start_indices", "limit_indices", "strides")}
+# The parameter that names one axis.
+_ONE_AXIS = {"concatenate": "dimension", "split": "axis"}
+
+
+class Reordered:
+    """An array whose axis `order[i]` is axis `i` of `held`."""
+
+    def __init__(self, held: jax.Array, order: Sequence[int]) -> None:
+        self.held = held
+        self.order = tuple(order)
+
+
+Value: TypeAlias = Any  # an array, or a `Reordered`
+
+
+def reordered(held: jax.Array, order: Sequence[int]) -> Value:
+    return held if list(order) == sorted(order) else Reordered(held, order)
+
+
+def apart(function: Callable[[jax.Array], jax.Array], array: jax.Array) -> jax.Array:
+    """`function(array)`, for a copy that XLA would merge into the loops on either side, and then vectorise neither.
+
+    XLA removes barriers before it merges loops, but keeps a branch. A flat result leaves it no choice of layout.
+    """
+    if array.size < _LEAST_APART:
+        return function(array)
+    shape, always = jax.eval_shape(function, array).shape, lax.optimization_barrier(np.True_)
+    row_major = Layout(tuple(range(len(shape))))
+    return lax.cond(
+        always, lambda: with_layout_constraint(function(array), row_major), lambda: jnp.zeros(shape, array.dtype)
+    )
+
+
+def _transposed(array: jax.Array, order: Sequence[int]) -> jax.Array:
+    if sorted(moved := [axis for axis in order if array.shape[axis] != 1]) == moved:
+        return lax.reshape(array, [array.shape[axis] for axis in order])
+    return apart(lambda array: lax.transpose(array, order), array)
+
+
+def in_order(value: Value, order: Sequence[int]) -> jax.Array:
+    """`value.transpose(order)`."""
+    if isinstance(value, Reordered):
+        return _transposed(value.held, [value.order.index(axis) for axis in order])
+    return _transposed(value, order)
+
+
+def as_array(value: Value) -> jax.Array:
+    return in_order(value, range(len(value.order))) if isinstance(value, Reordered) else value
+
+
+def _operand(value: Value, order: Order) -> jax.Array:
+    if isinstance(value, Reordered):
+        return in_order(value, order)
+    # This is mostly a broadcast, which XLA reorders for nothing if it can see it.
+    return lax.transpose(value, order) if np.ndim(value) else value
+
+
+def apply_in_place(name: str, bind: Callable[..., list[Any]], operands: list[Value], params: Any) -> list[Value] | None:
+    """A primitive's results, in the order of its first reordered operand, or `None` if it cannot work in that."""
+    order = result_order = next(operand.order for operand in operands if isinstance(operand, Reordered))
+    if name in _ELEMENTWISE:
+        changes = {}
+    elif name in _PER_AXIS:
+        changes = {key: params[key] and tuple(params[key][axis] for axis in order) for key in _PER_AXIS[name]}
+    elif name in _ONE_AXIS:
+        changes = {_ONE_AXIS[name]: order.index(params[_ONE_AXIS[name]])}
+    elif name in _REDUCTIONS:
+        changes = {"axes": tuple(sorted(map(order.index, params["axes"])))}
+        kept = [axis for axis in order if axis not in params["axes"]]
+        result_order = tuple(map(sorted(kept).index, kept))
+    elif name == "transpose":
+        return [reordered(operands[0].held, [params["permutation"].index(axis) for axis in order])]
+    else:
+        return None
+    return [reordered(held, result_order) for held in bind(*(_operand(each, order) for each in operands), **changes)]

@@ -1,0 +1,59 @@
+"""What a kernel sees as it slides over images `[n, ..., channels]`."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from .orders import apart, in_order
+
+# Patches of this size stay in the cache, and their memory is used again for the next.
+_PATCH_BYTES = 8 * 2**20
+
+
+class Sliding(NamedTuple):
+    """Each field has an entry for each spatial axis."""
+
+    kernel: Sequence[int]
+    spacing: Sequence[int]  # between the kernel's elements
+    places: Sequence[int]
+    strides: Sequence[int]
+    padding: Sequence[tuple[int, int]]
+    gaps: Sequence[int]  # between the images' elements
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.kernel)
+
+    def taps(self, images: jax.Array, first: int = 1) -> list[jax.Array]:
+        """What each element of the kernel sees at all its places. The spatial axes begin at `first`."""
+        widths = [(0, 0, 0)] * images.ndim
+        widths[first : first + len(self.gaps)] = [(*p, gap - 1) for p, gap in zip(self.padding, self.gaps, strict=True)]
+        if any(map(any, widths)):
+            images = apart(lambda images: lax.pad(images, np.zeros((), images.dtype), widths), images)
+        slices = [
+            [slice(tap * spacing, tap * spacing + (places - 1) * stride + 1, stride) for tap in range(size)]
+            for size, spacing, places, stride in zip(self.kernel, self.spacing, self.places, self.strides, strict=True)
+        ]
+        return [images[(*[slice(None)] * first, *index)] for index in itertools.product(*slices)]
+
+    def patches(self, images: jax.Array, groups: int) -> jax.Array:
+        """For each group, a row for each tap and channel, and a column for each image and place."""
+        planes = as_planes(images, groups).reshape(groups, -1, *images.shape[:-1])
+        return jnp.stack(self.taps(planes, 3), 1).reshape(groups, self.size * planes.shape[1], -1)
+
+    def images_that_fit(self, images: jax.Array) -> int:
+        """How many images to make patches of at a time. It divides their number, or is 0 if one is too large."""
+        room = _PATCH_BYTES // (self.size * math.prod(self.places) * images.shape[-1] * images.dtype.itemsize)
+        return next((count for count in range(min(room, len(images)), 0, -1) if len(images) % count == 0), 0)
+
+
+def as_planes(images: jax.Array, groups: int) -> jax.Array:
+    """For each group, a row for each channel."""
+    channels = images.shape[-1]
+    return in_order(images.reshape(-1, channels), (1, 0)).reshape(groups, channels // groups, -1)

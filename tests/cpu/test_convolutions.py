@@ -1,0 +1,59 @@
+"""Each lowering against XLA's own convolution, on small integers, whose sums are the same in any order."""
+
+import functools
+import random
+
+import jax
+import numpy as np
+import pytest
+from jax import lax
+from oracle import ints
+
+from shapedtensor.core import numerics
+from shapedtensor.cpu import orders, sliding
+from shapedtensor.cpu.rewrite import for_cpu
+
+# Groups, and the channels in and out of each.
+CHANNELS = [(1, 5, 6), (1, 2, 32), (1, 1, 3), (3, 1, 1), (2, 1, 3), (2, 3, 1), (2, 3, 2)]
+
+
+def problem(seed):
+    draw = random.Random(seed)
+    rank, (groups, inputs, outputs) = draw.choice([1, 2, 2, 3]), CHANNELS[seed % len(CHANNELS)]
+    kernel, steps = ([draw.randint(1, 5 - max(rank, 2) + extra) for _ in range(rank)] for extra in (1, 0))
+    kernel = steps if seed % 5 == 0 else kernel
+    spacing = [draw.choice([1, 1, 1, 2]) for _ in range(rank)]
+    strides, gaps = draw.sample([steps, [1] * rank], 2)
+    padding = [(draw.randint(-1 if seed % 4 == 0 else 0, 3), draw.randint(0, 3)) for _ in range(rank)]
+    sides = [(size - 1) * space + draw.randint(2, 4) for size, space in zip(kernel, spacing, strict=True)]
+    options = {"strides": strides, "padding": padding, "gaps": gaps, "spacing": spacing}
+    convolve = functools.partial(numerics.convolution, **options, feature_group_count=groups)
+    shapes = (draw.randint(1, 4), groups * inputs, *sides), (groups * outputs, inputs, *kernel)
+    return convolve, *(ints(*shape, seed=seed).astype("float32") % 3 - 1 for shape in shapes)
+
+
+@pytest.mark.parametrize("seed", range(42))
+def test_values_and_gradients(seed, monkeypatch):
+    if seed % 2:  # as for large images
+        monkeypatch.setattr(orders, "_LEAST_APART", 0)
+        monkeypatch.setattr(sliding, "_PATCH_BYTES", 4096)
+    convolve, images, filters = problem(seed)
+
+    def with_gradients(convolve, *arrays):
+        result, pull_back = jax.vjp(convolve, *arrays)
+        return result, *pull_back(result % 3)
+
+    expected = jax.jit(functools.partial(with_gradients, convolve))(images, filters)
+    rewritten_last = for_cpu(functools.partial(with_gradients, convolve))
+    rewritten_first = functools.partial(with_gradients, for_cpu(convolve))
+    for function in (rewritten_last, rewritten_first)[: 1 + (seed % 3 == 0)]:
+        for pair in zip(jax.jit(function)(images, filters), expected, strict=True):
+            np.testing.assert_array_equal(*pair, strict=True)
+
+
+def test_an_infinity_reaches_only_its_own_window():
+    images = np.ones((1, 1, 4), "float32")
+    images[..., 1] = np.inf
+    convolve = functools.partial(lax.conv_general_dilated, window_strides=[1], padding=[(2, 2)], lhs_dilation=[2])
+    result = jax.jit(for_cpu(convolve))(images, np.ones((1, 1, 3), "float32"))
+    assert result.ravel().tolist() == [1, 1, np.inf, np.inf, np.inf, 1, 2, 1, 1]
