@@ -65,7 +65,7 @@ def home_of(arguments: Arguments) -> Any:
     return next((device for home in homes if len(home) == 1 for device in home), None)
 
 
-def gathered(arguments: T, leaves: list[Any]) -> tuple[T, Any]:
+def gathered(arguments: T, leaves: list[Any], as_given: Callable[[T], Any]) -> tuple[T, Any]:
     """The `(args, kwargs)` of a transform, ready for JAX, and their `home_of`. It is quick when they agree."""
     array = FAST_GLOBALS["_st_Array"]
     shardings, committed = set(), False
@@ -83,7 +83,7 @@ def gathered(arguments: T, leaves: list[Any]) -> tuple[T, Any]:
         return arguments, None
     if len(shardings) == 1 and (sharding := shardings.pop()).memory_kind != devices.PINNED:
         return arguments, next(iter(sharding.device_set))
-    paths = jax.tree.leaves_with_path(arguments, is_tensor)
+    paths = jax.tree.leaves_with_path(as_given(arguments), is_tensor)
     home = home_of((f"argument {jax.tree_util.keystr(path[1:])}", value) for path, value in paths)
     return arguments if home is None else brought_home(arguments, home), home
 

@@ -18,10 +18,12 @@ from ..core.context import show
 from ..core.errors import DTypeError
 from ..shaped_tensor import ShapedTensor
 from ..transforms import trees
+from ..transforms.flat import Immutable
 from ..weights import names
 from ..weights.state import state_dict
 from . import scope
 from .attributes import hold, holds_state, release
+from .flattening import Flattening
 from .parameters import Buffer, is_parameter
 
 # PyTorch's methods that change a module in place. Here a result that is dropped would do nothing, silently.
@@ -47,7 +49,7 @@ def forward_signature(cls: type) -> inspect.Signature:
     return inspect.signature(cls.forward)
 
 
-class Module(eqx.Module):
+class Module(Immutable, eqx.Module):
     """An immutable model: assign its parts in `__init__`, and write `forward`.
 
     It is a pytree whose leaves are its tensors. Other attributes are compiled in. Declaring a field, as in
@@ -61,6 +63,8 @@ class Module(eqx.Module):
     >>> Scale(2)(st.tensor([3.0, 4.0])).tolist()
     [3.0, 4.0]
     """
+
+    __slots__ = ("_flattening",)
 
     training: bool = eqx.field(static=True, default=True, kw_only=True, repr=False)
     _undeclared: Any = eqx.field(default=None, kw_only=True, repr=False)
@@ -78,6 +82,7 @@ class Module(eqx.Module):
             return self
 
         def __setattr__(self, name: str, value: Any) -> None:
+            _remember(self, None)
             try:
                 if name in _declared(type(self)) or name.startswith("__"):
                     if name != "_undeclared":
@@ -90,7 +95,13 @@ class Module(eqx.Module):
                 ) from None
 
         def __getattribute__(self, name: str) -> Any:
-            undeclared = object.__getattribute__(self, "__dict__").get("_undeclared")
+            stored = object.__getattribute__(self, "__dict__")
+            if not stored and (flattening := _remembered(self)) is not None:
+                stored.update(vars(flattening.structure.unflatten(flattening.leaves)))
+                _remember(self, None)
+            if name == "__dict__":
+                return stored
+            undeclared = stored.get("_undeclared")
             if type(undeclared) is OrderedDict and name in undeclared:
                 return release(undeclared[name])
             return release(super().__getattribute__(name))
@@ -135,6 +146,17 @@ class Module(eqx.Module):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _rebuild, (type(self), self._named_members(settings=True), self.training)
+
+    def _flattened(self) -> tuple[Sequence[Any], Any]:
+        if (flattening := _remembered(self)) is None or not flattening.is_current():
+            _remember(self, flattening := Flattening.of(self))
+        return flattening.leaves, flattening.structure
+
+    @classmethod
+    def _unopened(cls, leaves: Sequence[Any], structure: Any) -> Self:
+        module = object.__new__(cls)
+        _remember(module, Flattening(leaves, structure))
+        return module
 
     def _named_members(self, settings: bool) -> dict[str, Any]:
         stored = vars(self)
@@ -268,6 +290,18 @@ class Module(eqx.Module):
     def _map_chosen(self, patterns: Sequence[str], function: Callable[[Any], Any]) -> Self:
         chosen = self._chosen(patterns)
         return names.rewrite(self, lambda name, node: function(node) if name in chosen else names.DESCEND)
+
+
+def _remember(module: Module, flattening: Flattening | None) -> None:
+    # In a slot, because Equinox makes all that is in `__dict__` part of the tree.
+    object.__setattr__(module, "_flattening", flattening)
+
+
+def _remembered(module: Module) -> Flattening | None:
+    try:
+        return object.__getattribute__(module, "_flattening")
+    except AttributeError:
+        return None
 
 
 def map_modules(function: Callable[[Module, Module], Module], tree: Any) -> Any:

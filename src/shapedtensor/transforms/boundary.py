@@ -11,6 +11,7 @@ import numpy as np
 from ..core import devices, guards, host, meta, placement
 from ..core.base import TensorBase, box, is_tensor, wrap
 from ..core.errors import DeviceError
+from .flat import map_arguments, rebuilt
 
 T = TypeVar("T")
 
@@ -139,7 +140,7 @@ def _run_placed(function: Callable[..., Any], arguments: Any, leaves: list[Any],
     __tracebackhide__ = True
     home = None
     with contextlib.nullcontext() if one_device else contextlib.suppress(DeviceError):
-        arguments, home = placement.gathered(arguments, leaves)
+        arguments, home = placement.gathered(arguments, leaves, lambda pair: map_arguments(rebuilt, *pair))
     args, kwargs = arguments
 
     def call() -> Any:

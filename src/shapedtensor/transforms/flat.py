@@ -1,0 +1,102 @@
+"""Arguments and results of `jit`, taken apart once.
+
+JAX calls into Python for every tensor and module of a tree, which for a model costs more than the dispatch does.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import jax
+
+from ..core.base import box
+from ..shaped_tensor import ShapedTensor
+
+
+class Immutable:
+    """A pytree node that can remember its leaves, and need not be rebuilt from them until somebody looks inside."""
+
+    __slots__ = ()
+
+    def _flattened(self) -> tuple[Sequence[Any], Any]:
+        """What `jax.tree.flatten` would give."""
+        raise NotImplementedError
+
+    @classmethod
+    def _unopened(cls, leaves: Sequence[Any], structure: Any) -> Self:
+        raise NotImplementedError
+
+
+def _is_whole(node: Any) -> bool:
+    return type(node) is ShapedTensor or isinstance(node, Immutable)
+
+
+_TREES = (Immutable, tuple, list, dict)
+_UNBUILT = object()
+
+
+class Flat:
+    """A tree as a list of arrays. It is a pytree with the same leaves, and as a static argument equals the tree."""
+
+    __slots__ = ("_children", "_form", "_tree")
+
+    def __init__(self, form: Any, children: Any, tree: Any = _UNBUILT) -> None:
+        # The structure down to tensors and modules, the class of each of those, and each module's own structure.
+        self._form = form
+        self._children = children
+        self._tree = tree
+
+    @classmethod
+    def of(cls, tree: Any) -> "Flat":
+        nodes, structure = jax.tree_util.tree_flatten(tree, _is_whole)
+        children = [node._leaf if type(node) is ShapedTensor else node for node in nodes]
+        kinds, modules = [*map(type, nodes)], []
+        if not set(kinds) <= {ShapedTensor}:
+            for at, kind in enumerate(kinds):
+                if kind is ShapedTensor:
+                    continue
+                if issubclass(kind, Immutable):
+                    children[at], inner = kind._flattened(nodes[at])
+                    modules.append((at, kind, inner))
+                kinds[at] = object
+        return cls((structure, tuple(kinds), tuple(modules)), children, tree)
+
+    @property
+    def tree(self) -> Any:
+        if self._tree is not _UNBUILT:
+            return self._tree
+        structure, kinds, modules = self._form
+        pairs = zip(kinds, self._children, strict=True)
+        nodes = [box(child) if kind is ShapedTensor else child for kind, child in pairs]
+        for at, kind, inner in modules:
+            nodes[at] = kind._unopened(nodes[at], inner)
+        return structure.unflatten(nodes)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Flat and type(self.tree) is type(other.tree) and self.tree == other.tree
+
+    def __hash__(self) -> int:
+        return hash(self.tree)
+
+    def __repr__(self) -> str:
+        return repr(self.tree)
+
+
+def _with_paths(flat: Flat) -> tuple[list[tuple[str, Any]], Any]:
+    """For JAX's messages, which then name a leaf as the user would."""
+    paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(flat.tree, _is_whole)]
+    return [*zip(paths, flat._children, strict=True)], flat._form
+
+
+jax.tree_util.register_pytree_with_keys(Flat, _with_paths, Flat, lambda flat: (flat._children, flat._form))
+
+
+def flattened(argument: Any) -> Any:
+    return Flat.of(argument) if isinstance(argument, _TREES) else argument
+
+
+def rebuilt(value: Any) -> Any:
+    return value.tree if type(value) is Flat else value
+
+
+def map_arguments(convert: Callable[[Any], Any], args: Any, kwargs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    return tuple(map(convert, args)), kwargs and {name: convert(value) for name, value in kwargs.items()}
