@@ -20,6 +20,7 @@ from .sliding import Sliding, as_planes
 _MOST_GROUPED_TAPS = 128
 _MOST_TAPS = 32
 _MOST_PHASES = 9
+_MOST_PATCH_BYTES = 12 * 2**20
 # XLA's kernel runs along the input channels, and idles when there are few.
 _FEW_CHANNELS = 4
 
@@ -46,7 +47,7 @@ def _patch_products(images: jax.Array, filters: jax.Array, sliding: Sliding, gro
         planes = jnp.matmul(rows, sliding.patches(share, groups), precision=precision)
         return in_order(planes.reshape(outputs, -1), (1, 0))
 
-    shares = images.reshape(-1, sliding.images_that_fit(images) or 1, *images.shape[1:])
+    shares = images.reshape(-1, sliding.images_at_once(images), *images.shape[1:])
     return lax.map(product, shares).reshape(len(images), *sliding.places, outputs)
 
 
@@ -123,8 +124,12 @@ def _filter_gradient(
     images: jax.Array, cotangent: jax.Array, sliding: Sliding, groups: int, precision: Any
 ) -> jax.Array | None:
     """`[n, ..., in]` and `[n, *places, out]` to the elements of `[*kernel, in / groups, out]`."""
-    count = sliding.images_that_fit(images)
-    if sliding.size > (_MOST_TAPS if groups == 1 else _MOST_GROUPED_TAPS) or (groups == 1 and not count):
+    if max(sliding.gaps) > 1 and max(sliding.strides) == 1:
+        return _transposed_gradient(images, cotangent, sliding, groups, precision)
+    # XLA's own gradient needs no patches, but is hundreds of times slower if there are groups.
+    if groups == 1 and (sliding.size > _MOST_TAPS or sliding.patch_bytes(images) > _MOST_PATCH_BYTES):
+        return None
+    if sliding.size > _MOST_GROUPED_TAPS:
         return None
     if groups == images.shape[-1] != 1:
         return _depthwise_gradient(sliding.taps(images), cotangent)
@@ -133,9 +138,21 @@ def _filter_gradient(
         columns = share[1].reshape(1, -1, total.shape[-1]) if groups == 1 else as_planes(share[1], groups).mT
         return total + jnp.matmul(sliding.patches(share[0], groups), columns, precision=precision), None
 
-    shares = tuple(array.reshape(-1, count or 1, *array.shape[1:]) for array in (images, cotangent))
+    shares = tuple(array.reshape(-1, sliding.images_at_once(images), *array.shape[1:]) for array in (images, cotangent))
     shape = groups, sliding.size * images.shape[-1] // groups, cotangent.shape[-1] // groups
     return lax.scan(add_product, jnp.zeros(shape, images.dtype), shares)[0].swapaxes(0, 1)
+
+
+def _transposed_gradient(
+    images: jax.Array, cotangent: jax.Array, sliding: Sliding, groups: int, precision: Any
+) -> jax.Array | None:
+    """To skip the gaps of a transposed convolution, its kernel slides backwards over the cotangent."""
+    reaches = [(size - 1) * spacing for size, spacing in zip(sliding.kernel, sliding.spacing, strict=True)]
+    padding = [(reach - before, reach - after) for reach, (before, after) in zip(reaches, sliding.padding, strict=True)]
+    backwards = Sliding(sliding.kernel, sliding.spacing, images.shape[1:-1], sliding.gaps, padding, sliding.strides)
+    if (gradient := _filter_gradient(cotangent, images, backwards, groups, precision)) is None:
+        return None
+    return gradient.reshape(sliding.size, -1, groups, images.shape[-1] // groups)[::-1].swapaxes(1, 3)
 
 
 def _last(spec: Sequence[int]) -> tuple[int, ...]:

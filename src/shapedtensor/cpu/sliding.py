@@ -13,7 +13,7 @@ from jax import lax
 from .orders import apart, in_order
 
 # Patches of this size stay in the cache, and their memory is used again for the next.
-_PATCH_BYTES = 8 * 2**20
+_PATCH_BYTES = 4 * 2**20
 
 
 class Sliding(NamedTuple):
@@ -47,10 +47,14 @@ class Sliding(NamedTuple):
         planes = as_planes(images, groups).reshape(groups, -1, *images.shape[:-1])
         return jnp.stack(self.taps(planes, 3), 1).reshape(groups, self.size * planes.shape[1], -1)
 
-    def images_that_fit(self, images: jax.Array) -> int:
-        """How many images to make patches of at a time. It divides their number, or is 0 if one is too large."""
-        room = _PATCH_BYTES // (self.size * math.prod(self.places) * images.shape[-1] * images.dtype.itemsize)
-        return next((count for count in range(min(room, len(images)), 0, -1) if len(images) % count == 0), 0)
+    def patch_bytes(self, images: jax.Array) -> int:
+        """The size of one image's patches."""
+        return self.size * math.prod(self.places) * images.shape[-1] * images.dtype.itemsize
+
+    def images_at_once(self, images: jax.Array) -> int:
+        """How many images to make patches of at a time. It divides their number."""
+        room = min(_PATCH_BYTES // self.patch_bytes(images), len(images))
+        return next((count for count in range(room, 0, -1) if len(images) % count == 0), 1)
 
 
 def as_planes(images: jax.Array, groups: int) -> jax.Array:
