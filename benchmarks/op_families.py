@@ -52,7 +52,7 @@ def gradients(ours, plain, theirs, inputs):
 
 
 def speedups(calls):
-    mine, *others = seconds_per_call(*calls, rounds=3)
+    mine, *others = seconds_per_call(*calls, rounds=5)
     return [other / mine for other in others]
 
 

@@ -9,7 +9,7 @@ import pytest
 from jax import lax
 from oracle import ints
 
-from shapedtensor.core import numerics
+from shapedtensor.core import contractions
 from shapedtensor.cpu import orders, sliding
 from shapedtensor.cpu.rewrite import for_cpu
 
@@ -27,7 +27,7 @@ def problem(seed):
     padding = [(draw.randint(-1 if seed % 4 == 0 else 0, 3), draw.randint(0, 3)) for _ in range(rank)]
     sides = [(size - 1) * space + draw.randint(2, 4) for size, space in zip(kernel, spacing, strict=True)]
     options = {"strides": strides, "padding": padding, "gaps": gaps, "spacing": spacing}
-    convolve = functools.partial(numerics.convolution, **options, feature_group_count=groups)
+    convolve = functools.partial(contractions.convolution, **options, feature_group_count=groups)
     shapes = (draw.randint(1, 4), groups * inputs, *sides), (groups * outputs, inputs, *kernel)
     return convolve, *(ints(*shape, seed=seed).astype("float32") % 3 - 1 for shape in shapes)
 

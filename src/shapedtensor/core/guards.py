@@ -21,6 +21,7 @@ from jax.extend.core import get_opaque_trace_state
 
 from . import dtypes, faults
 from .faults import Fault
+from .passes import anywhere, is_large
 
 T = TypeVar("T")
 
@@ -91,24 +92,12 @@ def guard(bad: jax.Array, error: type[Exception], message: str, value: jax.Array
         shown = jnp.zeros((), word)
     elif is_large(bad):
         # Looking for the value takes several more passes, which only a fault should pay for.
-        value = lax.stop_gradient(value)
-        shown = lax.cond(failed, lambda: _offender(bad, value), lambda: jnp.zeros_like(failed, word))
+        value, flags = lax.stop_gradient(value), bad.astype(np.uint8)  # the bytes that `anywhere` has written out
+        shown = lax.cond(failed, lambda: _offender(flags != 0, value), lambda: jnp.zeros_like(failed, word))
     else:
         shown = _offender(bad, lax.stop_gradient(value))
     code = collector.code_of(Fault(error, message, value is not None and dtypes.is_floating(value.dtype)))
     collector.join(_status(failed.astype(word) * code, shown))
-
-
-def is_large(array: jax.Array) -> bool:
-    """Whether a pass over `array` costs more than a branch. Inside a mesh, a branch has to mind its types."""
-    return isinstance(array.size, int) and array.size >= 16_384 and jax.typeof(array).sharding.mesh.empty
-
-
-def anywhere(mask: jax.Array, axes: Any = None, keepdims: bool = False) -> jax.Array:
-    """`mask.any()`. XLA's CPU kernel for a maximum of bytes is several times faster than that for booleans."""
-    if not is_large(mask):
-        return mask.any(axes, keepdims=keepdims)
-    return mask.astype(np.uint8).max(axes, keepdims=keepdims) != 0
 
 
 def _offender(bad: jax.Array, value: jax.Array) -> jax.Array:

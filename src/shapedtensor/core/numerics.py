@@ -8,12 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.custom_batching import custom_vmap
 from jax.custom_derivatives import SymbolicZero
 
 from . import dtypes
-from .base import is_symbolic
 from .errors import X64_HINT
 from .guards import guard
+from .passes import is_large
 from .promotion import widened
 
 INT32_OVERFLOW = f"the result does not fit in int32. {X64_HINT}"
@@ -75,12 +76,31 @@ def _nowhere(shape: tuple[int, ...]) -> jax.Array:
     return functools.reduce(jnp.logical_or, masks) if masks else lax.optimization_barrier(jnp.asarray(False))
 
 
-def _divide(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
-    if dtypes.is_complex(dividend.dtype):
-        return dividend / divisor
+def _masked_quotient(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
     nowhere = _nowhere(jnp.broadcast_shapes(jnp.shape(dividend), jnp.shape(divisor)))
     # Depending on the dividend keeps the divisor from being a broadcast when only the dividend is vmapped.
     return sealed(dividend) / jnp.where(nowhere | jnp.isnan(dividend), jnp.nan, divisor)
+
+
+@custom_vmap
+def _barred_quotient(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
+    """Of arrays of one shape. On the CPU a barrier is free, and unlike a mask it can be part of a fast reduction."""
+    return lax.optimization_barrier(dividend) / lax.optimization_barrier(divisor)
+
+
+@_barred_quotient.def_vmap
+def _(size: int, batched: Any, dividend: jax.Array, divisor: jax.Array) -> tuple[jax.Array, bool]:
+    return _barred_quotient(*jnp.broadcast_arrays(dividend, divisor)), True
+
+
+def _divide(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
+    if dtypes.is_complex(dividend.dtype):
+        return dividend / divisor
+    if not is_large(dividend) or not jax.typeof(divisor).sharding.mesh.empty:
+        return _masked_quotient(dividend, divisor)
+    return lax.platform_dependent(
+        dividend, divisor, cpu=lambda *pair: _barred_quotient(*jnp.broadcast_arrays(*pair)), default=_masked_quotient
+    )
 
 
 # True division. XLA would multiply by the rounded reciprocal of a divisor that is constant, broadcast or a
@@ -88,7 +108,7 @@ def _divide(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
 divide: Callable[..., jax.Array] = with_tangents(
     _divide,
     lambda tangent, result, _, divisor: tangent / divisor,
-    lambda tangent, result, _, divisor: -tangent * divide(result, divisor),
+    lambda tangent, result, _, divisor: -tangent * (sealed(result) / divisor),
 )
 
 
@@ -98,7 +118,8 @@ def below_peak(array: jax.Array, peak: jax.Array) -> jax.Array:
 
     If `array` is a product, a fused multiply-add would see it unrounded, and far from its own maximum.
     """
-    return jnp.minimum(array, peak) - peak
+    # Negated, `peak` is used once in each form. XLA would write out a broadcast that is used twice.
+    return jnp.minimum(array, peak) + -peak
 
 
 below_peak.defjvps(lambda tangent, *_: tangent, None)
@@ -125,81 +146,3 @@ def extreme(array: jax.Array, axes: tuple[int, ...] | None, *, largest: bool, ke
         return (jnp.max if largest else jnp.min)(array, axes, keepdims=keepdims)
     result = _float_extreme(array, axes, largest)
     return result if keepdims else result.squeeze(axes)
-
-
-def scatter_product(array: jax.Array, index: Any, factors: jax.Array) -> jax.Array:
-    """`array.at[index].multiply(factors)`, which JAX cannot differentiate if an index may repeat."""
-    if not dtypes.is_inexact(array.dtype):
-        return array.at[index].multiply(factors)
-
-    def totals(terms: jax.Array) -> jax.Array:
-        return jnp.zeros_like(array).at[index].add(terms.astype(array.dtype))
-
-    zero = factors == 0
-    fixed = lax.stop_gradient(jnp.where(zero, 1, factors))
-    ordinary = ~zero & jnp.isfinite(factors)
-    # Exactly 1, with the relative derivatives of the product.
-    ones = jnp.exp(totals(jnp.log(jnp.where(ordinary, factors, 1) / jnp.where(ordinary, fixed, 1))))
-    zeros = totals(zero)
-    lone_zero = jnp.where(zeros == 1, totals(jnp.where(zero, factors, 0)), zeros == 0)
-    return array * jnp.ones_like(array).at[index].multiply(fixed) * ones * lone_zero
-
-
-def precision() -> lax.Precision | None:
-    """Full precision for products, unless the user has set JAX's own switch."""
-    return None if jax.default_matmul_precision.value else lax.Precision.HIGHEST
-
-
-def matmul(left: jax.Array, right: jax.Array) -> jax.Array:
-    """A product at full precision. A half-precision result is left in float32."""
-    if left.ndim > 2 and right.ndim == 2:
-        # One large product is faster than a batch of small ones, above all in the gradient.
-        product = matmul(lax.collapse(left, 0, left.ndim - 1), right)
-        return product.reshape(*left.shape[:-1], right.shape[-1])
-    return jnp.matmul(left, right, precision=precision(), preferred_element_type=widened(left.dtype))
-
-
-def convolution(
-    images: jax.Array, filters: jax.Array, strides: Any, padding: Any, gaps: Any, spacing: Any, **options: Any
-) -> jax.Array:
-    """`lax.conv_general_dilated`, with padding written out where JAX or XLA would get it wrong.
-
-    JAX takes no symbolic padding. XLA's CPU kernel gives wrong numbers if the padding at the start is negative, as it
-    is in the gradient if it is wider than the kernel, and can end the process if it is just as wide.
-    """
-    numbers = lax.conv_dimension_numbers(images.shape, filters.shape, options.get("dimension_numbers"))
-    widths, padding, gaps = [(0, 0, 0)] * images.ndim, list(padding), list(gaps)
-    for at, (axis, (before, after)) in enumerate(zip(numbers.lhs_spec[2:], padding, strict=True)):
-        reach = (filters.shape[numbers.rhs_spec[2 + at]] - 1) * spacing[at]
-        unknown = any(map(is_symbolic, (before, after, reach)))
-        if unknown or before < 0 or before > reach or (0 < before == reach and gaps[at] == 1):
-            widths[axis], padding[at], gaps[at] = (before, after, gaps[at] - 1), (0, 0), 1
-    if any(width != (0, 0, 0) for width in widths):
-        images = lax.pad(images, np.zeros((), images.dtype), widths)
-    return lax.conv_general_dilated(images, filters, strides, padding, gaps, spacing, **options)
-
-
-def copy_elements(function: Callable[..., jax.Array], array: jax.Array, *indices: Any) -> jax.Array:
-    """`function(array, *indices)`, which repeats elements, with the sums in its gradient done in float32."""
-    if widened(array.dtype) == array.dtype:
-        return function(array, *indices)
-    copy = jax.custom_jvp(functools.partial(function))
-
-    @copy.defjvp
-    def _(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-        return copy(*primals), function(tangents[0].astype(np.float32), *primals[1:]).astype(array.dtype)
-
-    return copy(array, *indices)
-
-
-def safe_indices(indices: jax.Array, size: int, what: str, *, negative: bool = False) -> jax.Array:
-    """Indices clipped to `range(size)`, with a guard against any that were outside it.
-
-    `what` is a message such as `"index {value} is out of range"`. With `negative`, -1 is the last element.
-    """
-    if size == 0 and indices.size != 0:
-        raise IndexError(what.replace(" {value}", ""))
-    if indices.dtype.itemsize < 4:
-        indices = indices.astype(np.int32)
-    guard((indices >= size) | (indices < (-size if negative else 0)), IndexError, what, indices)
-    return jnp.clip(jnp.where(indices < 0, indices + size, indices) if negative else indices, 0, size - 1)

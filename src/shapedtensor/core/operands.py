@@ -36,7 +36,7 @@ class Constant:
 
 
 # One object for each number, since JAX compares by identity faster than through `__eq__`.
-_constant = functools.lru_cache(maxsize=1024, typed=True)(Constant)
+constant = functools.lru_cache(maxsize=1024, typed=True)(Constant)
 
 
 def tensor(value: Any) -> Any:
@@ -57,7 +57,7 @@ def operand(value: Any) -> Any:
         return value
     if kind is int:
         # JAX would refuse a wide integer even where it is about to become a float.
-        return value if -(2**31) <= value < 2**31 else _constant(value)
+        return value if -(2**31) <= value < 2**31 else constant(value)
     if isinstance(value, TensorBase | jax.Array | np.ndarray):
         return tensor(value)
     if isinstance(value, np.generic) and jax.numpy.issubdtype(value.dtype, np.number) | (kind is np.bool_):
@@ -65,7 +65,7 @@ def operand(value: Any) -> Any:
     for number in (int, float):
         if isinstance(value, number):
             return operand(number(value))
-    if is_symbolic(value):
+    if kind is Constant or is_symbolic(value):
         return value
     raise TypeError(f"must be a tensor or a number, but it is {show(value)}. Make one with st.tensor(data).")
 
@@ -84,7 +84,7 @@ _SMALL_EXPONENTS = {*range(-4, 9), 0.5, -0.5}
 
 def exponent(value: Any) -> Any:
     kind = type(value)
-    return _constant(value) if (kind is int or kind is float) and value in _SMALL_EXPONENTS else operand(value)
+    return constant(value) if (kind is int or kind is float) and value in _SMALL_EXPONENTS else operand(value)
 
 
 def _each(convert: Callable[[Any], Any]) -> Callable[[Any], list[Any]]:

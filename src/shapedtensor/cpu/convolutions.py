@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ..core import numerics
+from ..core import contractions
 from .orders import Reordered, Value, as_array, in_order, reordered
 from .sliding import Sliding, as_planes
 
@@ -107,7 +107,7 @@ def _forward(images: jax.Array, filters: jax.Array, sliding: Sliding, groups: in
     spec = (0, last, *range(1, last))
     numbers = lax.ConvDimensionNumbers(spec, (last, last - 1, *range(last - 1)), spec)
     steps = sliding.strides, sliding.padding, sliding.gaps, sliding.spacing
-    return numerics.convolution(
+    return contractions.convolution(
         images, filters, *steps, dimension_numbers=numbers, feature_group_count=groups, precision=precision
     )
 
@@ -160,9 +160,10 @@ def _last(spec: Sequence[int]) -> tuple[int, ...]:
     return (spec[0], *spec[2:], spec[1])
 
 
-def convolution(left: Value, right: Value, shape: Sequence[int], **params: Any) -> Value | None:
-    """`lax.conv_general_dilated`, whose result has `shape`, or `None` where XLA's own way is as good."""
+def convolution(left: Value, right: Value, **params: Any) -> Value | None:
+    """`lax.conv_general_dilated`, or `None` where XLA's own way is as good."""
     left_spec, right_spec, out_spec = params["dimension_numbers"]
+    shape = jax.eval_shape(lambda: lax.conv_general_dilated(as_array(left), as_array(right), **params)).shape
     batch, channels, *places = (shape[axis] for axis in out_spec)
     strides, spacing, precision = params["window_strides"], params["rhs_dilation"], params["precision"]
     margins = params["padding"], params["lhs_dilation"]

@@ -83,7 +83,7 @@ def _operand(value: Value, order: Order) -> jax.Array:
 def apply_in_place(name: str, bind: Callable[..., list[Any]], operands: list[Value], params: Any) -> list[Value] | None:
     """A primitive's results, in the order of its first reordered operand, or `None` if it cannot work in that."""
     order = result_order = next(operand.order for operand in operands if isinstance(operand, Reordered))
-    if name in _ELEMENTWISE:
+    if name in _ELEMENTWISE or (name == "optimization_barrier" and len(operands) == 1):
         changes = {}
     elif name in _PER_AXIS:
         changes = {key: params[key] and tuple(params[key][axis] for axis in order) for key in _PER_AXIS[name]}

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 from jax import lax
 
-from .orders import Reordered, Value, as_array, in_order
+from .orders import Reordered, as_array, in_order
 
 # In a smaller product, the copy costs more than the kernel gains.
 _LEAST_TERMS = 128
@@ -35,9 +35,8 @@ def _with_sum_last(left: jax.Array, right: jax.Array, summed: Any, batches: Any,
     return lax.dot_general(in_order(left, order), right, numbers, **options)
 
 
-def product(left: Value, right: Value, *, dimension_numbers: Any, **options: Any) -> jax.Array:
+def product(left: jax.Array, right: jax.Array, *, dimension_numbers: Any, **options: Any) -> jax.Array:
     """`lax.dot_general`, with a copy of the left side or, where they are smaller, of the right side and the result."""
-    left, right = as_array(left), as_array(right)
     summed, batches = dimension_numbers
     rows, columns = (_free_axes(side.ndim, summed[at], batches[at]) for at, side in enumerate((left, right)))
     size = math.prod(left.shape[axis] for axis in (*batches[0], *rows)) * math.prod(right.shape[a] for a in columns)

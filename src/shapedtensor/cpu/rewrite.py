@@ -12,7 +12,7 @@ from jax import lax
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
 
-from . import convolutions, orders, products
+from . import convolutions, elementwise, orders, products, random_bits, sorting
 from .orders import Reordered, Value
 
 P = ParamSpec("P")
@@ -21,22 +21,36 @@ R = TypeVar("R")
 # Part of the key of JAX's caches, since an op traces differently where the whole program will be rewritten.
 _rewriting = jax.make_user_context(False)
 
+# For each primitive: whether to lower a call, given its operands' types and its parameters, and how.
+_LOWERINGS: dict[str, tuple[Callable[..., bool], Callable[..., Any]]] = {
+    "conv_general_dilated": (convolutions.is_supported, convolutions.convolution),
+    "cos": (elementwise.is_slow, elementwise.cosine),
+    "dot_general": (products.is_slow, products.product),
+    "random_bits": (random_bits.is_threefry, random_bits.threefry),
+    "rem": (elementwise.is_slow, elementwise.remainder),
+    "sin": (elementwise.is_slow, elementwise.sine),
+    "sort": (sorting.is_slow, sorting.sort),
+}
 # For the primitives that only call a program, the parameter that holds it.
-_CALLS = {"jit": "jaxpr", "closed_call": "call_jaxpr", "custom_jvp_call": "call_jaxpr", "custom_vjp_call": "call_jaxpr"}
+_CALLS = {
+    "jit": "jaxpr",
+    "closed_call": "call_jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+    "custom_vmap_call": "call",
+}
 # For those that have to stay, the parameters that hold their programs.
 _ENCLOSING = {"scan": ("jaxpr",), "while": ("body_jaxpr",), "cond": ("branches",), "remat2": ("jaxpr",)}
 
 
-def _is_plain(aval: Any) -> bool:
-    return all(type(size) is int for size in aval.shape) and aval.sharding.mesh.empty
+def _is_plain(atom: Any) -> bool:
+    return all(type(size) is int for size in atom.aval.shape) and atom.aval.sharding.mesh.empty
 
 
 def _has_lowering(equation: JaxprEqn) -> bool:
-    applies = {"dot_general": products.is_slow, "conv_general_dilated": convolutions.is_supported}
-    if (test := applies.get(equation.primitive.name)) is None:
+    if equation.primitive.name not in _LOWERINGS or not all(map(_is_plain, [*equation.invars, *equation.outvars])):
         return False
-    avals = [variable.aval for variable in equation.invars]
-    return all(map(_is_plain, avals)) and test(*avals, **equation.params)
+    return _LOWERINGS[equation.primitive.name][0](*(atom.aval for atom in equation.invars), **equation.params)
 
 
 def _has_work(equation: JaxprEqn) -> bool:
@@ -76,11 +90,10 @@ def _apply(equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     any_reordered = any(isinstance(operand, Reordered) for operand in operands)
     changes = {}
     if _has_lowering(equation):
-        if primitive.name == "dot_general":
-            return [products.product(*operands, **params)]
-        shape = equation.outvars[0].aval.shape  # pyright: ignore[reportAttributeAccessIssue]
-        if (result := convolutions.convolution(operands[0], operands[1], shape, **params)) is not None:
-            return [result]
+        lower = _LOWERINGS[primitive.name][1]
+        result = lower(*(operands if lower is convolutions.convolution else map(orders.as_array, operands)), **params)
+        if result is not None:
+            return result if primitive.multiple_results else [result]
     elif (program := _called(equation)) is not None:
         if any_reordered or _has_work(equation):
             return _evaluate(program, operands[1:] if primitive.name == "cond" else operands)

@@ -11,7 +11,7 @@ from jaxtyping import Inexact
 
 from ..contracts.checked import op_contract
 from ..core.base import wrap
-from ..core.numerics import matmul
+from ..core.contractions import matmul
 from ..core.op import op
 from . import factors
 from .checks import require_full_precision

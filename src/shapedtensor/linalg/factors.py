@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ..core import dtypes, numerics, shapes
+from ..core import contractions, dtypes, shapes
+from ..core.contractions import matmul
 from ..core.guards import varying_axes
-from ..core.numerics import matmul
 
 Array = jax.Array
 
@@ -129,7 +129,7 @@ def qr(matrices: Array, complete: bool) -> tuple[Array, Array]:
 @qr.defjvp
 def _(complete: bool, primals: Any, tangents: Any) -> tuple[Any, Any]:
     # The products in JAX's own rule take the default precision.
-    with jax.default_matmul_precision("highest" if numerics.precision() else jax.default_matmul_precision.value):
+    with jax.default_matmul_precision("highest" if contractions.precision() else jax.default_matmul_precision.value):
         return jax.jvp(lambda matrices: tuple(lax.linalg.qr(matrices, full_matrices=complete)), primals, tangents)
 
 

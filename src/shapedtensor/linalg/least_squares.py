@@ -13,8 +13,8 @@ from jax.core import max_dim
 
 from ..core import dtypes, shapes
 from ..core.base import wrap
+from ..core.contractions import matmul
 from ..core.errors import DTypeError, ShapeError
-from ..core.numerics import matmul
 from ..core.op import op
 from ..core.operands import Operand, Scalar
 from ..core.promotion import cast, dtype_of

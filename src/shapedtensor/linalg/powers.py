@@ -15,7 +15,7 @@ from jaxtyping import Inexact, Shaped
 from ..contracts.checked import op_contract
 from ..core import dtypes, numerics
 from ..core.base import wrap
-from ..core.numerics import matmul
+from ..core.contractions import matmul
 from ..core.op import op
 from ..core.promotion import widen
 from .factors import identity_like

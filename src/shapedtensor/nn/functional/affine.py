@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from ...core import dtypes, numerics, shapes
+from ...core import contractions, dtypes, numerics, shapes
 from ...core.base import wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
@@ -41,7 +41,7 @@ def linear(input: ShapedTensor, weight: ShapedTensor, bias: ShapedTensor | None 
         arrays.append(bias.array)
 
     def affine(rows: jax.Array, matrix: jax.Array, *offset: jax.Array) -> jax.Array:
-        product = numerics.matmul(rows, matrix.T)
+        product = contractions.matmul(rows, matrix.T)
         return product + offset[0] if offset else product
 
     return wrap(numerics.overflow_checked(affine, *arrays).astype(input.dtype))
@@ -69,7 +69,7 @@ def bilinear(
     dtypes.refuse_bool(input1.dtype)
 
     def form(left: jax.Array, right: jax.Array, matrices: jax.Array, *offset: jax.Array) -> jax.Array:
-        halfway = jnp.tensordot(left, matrices, (-1, 1), precision=numerics.precision())
+        halfway = jnp.tensordot(left, matrices, (-1, 1), precision=contractions.precision())
         product = (halfway * right[..., None, :]).sum(-1, dtype=halfway.dtype)
         return product + offset[0] if offset else product
 

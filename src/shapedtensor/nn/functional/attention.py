@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ...core import dtypes, numerics, shapes
+from ...core import contractions, dtypes, shapes
 from ...core.base import wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
@@ -46,13 +46,13 @@ def _require_equal(axis: int, what: str, **tensors: ShapedTensor) -> None:
 
 def _mixed(weights: jax.Array, values: jax.Array) -> jax.Array:
     if weights.dtype == values.dtype:
-        return numerics.matmul(weights, values)
+        return contractions.matmul(weights, values)
     # Only an accelerator gains from half-precision weights, and PyTorch's fused kernels round them there too.
     return lax.platform_dependent(
         weights,
         values,
-        cpu=lambda weights, values: numerics.matmul(weights, values.astype(weights.dtype)),
-        default=lambda weights, values: numerics.matmul(weights.astype(values.dtype), values),
+        cpu=lambda weights, values: contractions.matmul(weights, values.astype(weights.dtype)),
+        default=lambda weights, values: contractions.matmul(weights.astype(values.dtype), values),
     )
 
 
@@ -68,7 +68,7 @@ def _weights(
     """Query `i` sees the keys up to `i + diagonal`, or all of them."""
     exact, width = widened(queries.dtype), queries.shape[-1]
     factor = cast(width, exact) ** -0.5 if scale is None else cast(scale, exact)
-    scores = numerics.matmul(queries, keys.mT) * (factor if width != 0 else 0)
+    scores = contractions.matmul(queries, keys.mT) * (factor if width != 0 else 0)
     if diagonal is not None:
         scores = jnp.where(jnp.tri(*scores.shape[-2:], k=diagonal, dtype=bool), scores, -jnp.inf)
     if mask is not None:

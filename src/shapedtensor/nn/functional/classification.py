@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from ...core import dtypes, numerics, shapes
+from ...core import dtypes, shapes
 from ...core.base import wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
+from ...core.indices import safe_indices
 from ...core.op import op
 from ...core.promotion import cast, result_type, widen, widened
 from ...ops.reducing.softmax import shifted
@@ -51,7 +52,7 @@ def _labelled(
     labels = cast(target, dtypes.default_int()).reshape(expected)
     counted = labels != ignore_index
     problem = f"label {{value}} is out of range for {classes} classes."
-    labels = numerics.safe_indices(jnp.where(counted, labels, 0), classes, problem)
+    labels = safe_indices(jnp.where(counted, labels, 0), classes, problem)
     chosen = jnp.take_along_axis(scores, jnp.expand_dims(labels, axis), axis, mode="promise_in_bounds")
     shares = counted if weight is None else jnp.where(counted, cast(weight, scores.dtype)[labels], 0)
     return chosen.squeeze(axis), counted, shares

@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ...core import dtypes, numerics, shapes
+from ...core import contractions, dtypes, numerics, shapes
 from ...core.base import wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
@@ -31,7 +31,7 @@ def _correlate(
     images: jax.Array, filters: jax.Array, windows: list[Window], spread: Shape, groups: int, half: bool
 ) -> jax.Array:
     """`[n, in, ...]` and `[out, in / groups, ...]` to `[n, out, ...]`, with the input's elements `spread` apart."""
-    return for_cpu(numerics.convolution)(
+    return for_cpu(contractions.convolution)(
         images,
         filters,
         [window.stride for window in windows],
@@ -40,7 +40,7 @@ def _correlate(
         [window.dilation for window in windows],
         feature_group_count=groups,
         # An accelerator's faster mode holds widened half-precision values exactly.
-        precision=lax.Precision.HIGH if half else numerics.precision(),
+        precision=lax.Precision.HIGH if half else contractions.precision(),
     )
 
 

@@ -8,9 +8,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ...core import dtypes, host, numerics, operands, shapes
+from ...core import dtypes, host, operands, shapes
 from ...core.base import box, wrap
 from ...core.errors import ShapeError
+from ...core.indices import copy_elements, safe_indices
 from ...core.op import host_op, op
 from ...core.promotion import widened
 from .advice import warn
@@ -98,8 +99,8 @@ def embedding(
     dtypes.require_integer(input.dtype, "input")
     shapes.require_rank(weight.shape, 2, name="weight")
     count = weight.shape[0]
-    ids = numerics.safe_indices(input.array, count, f"id {{value}} is out of range for a table of {count} rows.")
-    rows = numerics.copy_elements(lambda table, ids: table.at[ids].get(mode="promise_in_bounds"), weight.array, ids)
+    ids = safe_indices(input.array, count, f"id {{value}} is out of range for a table of {count} rows.")
+    rows = copy_elements(lambda table, ids: table.at[ids].get(mode="promise_in_bounds"), weight.array, ids)
     if max_norm is not None or scale_grad_by_freq:
         dtypes.require_floating(weight.dtype, "weight")
         rows = _adjusted(rows, ids, count, max_norm, norm_type, scale_grad_by_freq)
@@ -124,7 +125,7 @@ def _one_hot(tensor: ShapedTensor, num_classes: int) -> ShapedTensor:
     if is_negative(num_classes - 1):
         raise ShapeError(f"num_classes must be positive, or -1 to infer it, not {num_classes}.")
     problem = f"class {{value}} is out of range for {num_classes} classes."
-    labels = numerics.safe_indices(tensor.array, num_classes, problem)
+    labels = safe_indices(tensor.array, num_classes, problem)
     return wrap((labels[..., None] == jnp.arange(num_classes)).astype(dtypes.default_int()))
 
 

@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ...core import numerics
 from ...core.base import wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
 from ...core.guards import guard
+from ...core.indices import copy_elements
 from ...core.op import op
 from ...core.operands import Scalar
 from ...core.promotion import cast, fitted
@@ -95,6 +95,6 @@ def pad(
         return array
 
     if mode != "constant":
-        return wrap(numerics.copy_elements(extend, input.array))
+        return wrap(copy_elements(extend, input.array))
     widths = [(0, 0, 0)] * (input.ndim - count) + [(before, after, 0) for _, before, after in reversed(sides)]
     return wrap(lax.pad(input.array, fitted(0 if value is None else value, input.dtype), widths))

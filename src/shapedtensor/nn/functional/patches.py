@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 
-from ...core import numerics, shapes
+from ...core import shapes
 from ...core.base import wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
+from ...core.indices import copy_elements
 from ...core.op import op
 from .windows import per_axis, require_filled, require_spatial, sliding
 
@@ -47,7 +48,7 @@ def unfold(
                 array = jnp.moveaxis(window.stacked(array), window.axis, -3)
         return array.reshape(shape)
 
-    return wrap(numerics.copy_elements(columns, input.array))
+    return wrap(copy_elements(columns, input.array))
 
 
 def _require_multiples(input: ShapedTensor, axes: tuple[int, ...], factor: int, power: int, name: str) -> None:

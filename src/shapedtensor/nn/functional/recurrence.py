@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from ...core import dtypes, numerics
+from ...core import contractions, dtypes
 from ...core.base import wrap
 from ...core.op import op
 from ...core.promotion import widen
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 
 def _affine(state: jax.Array, weight: ShapedTensor, bias: ShapedTensor | None = None) -> jax.Array:
-    product = numerics.matmul(state.astype(weight.dtype), weight.array.T)
+    product = contractions.matmul(state.astype(weight.dtype), weight.array.T)
     return product if bias is None else product + widen(bias)
 
 

@@ -16,10 +16,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...core import dtypes, numerics, shapes
+from ...core import contractions, dtypes, shapes
 from ...core.base import is_symbolic, wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
+from ...core.indices import copy_elements
 from ...core.op import op
 from ...core.promotion import widened
 from ...core.shapes import Shape
@@ -33,6 +34,7 @@ Mode = Literal["nearest", "nearest-exact", "area", "linear", "bilinear", "trilin
 
 # For each mode that blends: its number of spatial axes, and how far its filter reaches.
 _BLENDS = {"linear": (1, 1), "bilinear": (2, 1), "trilinear": (3, 1), "bicubic": (2, 2), "lanczos": (2, 3)}
+_LARGEST_MATRIX = 2**19
 
 
 def _step(old: int, new: int, factor: float | None, align_corners: bool, dtype: np.dtype) -> Any:
@@ -74,11 +76,27 @@ def _interpolated(array: jax.Array, axis: int, new: int, step: Any, reach: int, 
         places = xp.maximum(places, 0)
     base = xp.minimum(xp.floor(places).astype(int), old - 1)
     fraction = xp.clip(places - base.astype(array.dtype), 0, 1)
-    terms = (
-        take(array, xp.clip(base + tap, 0, old - 1), axis) * along(_filter(abs(fraction - tap), reach, False, xp), axis)
-        for tap in range(1 - reach, 1 + reach)
-    )
-    return functools.reduce(operator.add, terms)
+    taps = range(1 - reach, 1 + reach)
+    positions = [xp.clip(base + tap, 0, old - 1) for tap in taps]
+    weights = [_filter(abs(fraction - tap), reach, False, xp) for tap in taps]
+
+    def blend(array: jax.Array) -> jax.Array:
+        terms = (take(array, at, axis) * along(weight, axis) for at, weight in zip(positions, weights, strict=True))
+        return functools.reduce(operator.add, terms)
+
+    if xp is not np or old * new > _LARGEST_MATRIX:
+        return blend(array)
+    matrix = sum((at == np.arange(old)[:, None]) * weight for at, weight in zip(positions, weights, strict=True))
+
+    def by_matrix(tangent: jax.Array, *_: jax.Array) -> jax.Array:
+        # Its gradient is a product too, where that of `take` scatters. For values, its zeros would spread a NaN.
+        return jnp.moveaxis(
+            contractions.matmul(jnp.moveaxis(tangent, axis, -1), matrix.astype(tangent.dtype)), -1, axis
+        )
+
+    differentiable = jax.custom_jvp(blend)
+    differentiable.defjvps(by_matrix)
+    return differentiable(array)
 
 
 def _antialiased(array: jax.Array, axis: int, new: int, step: Any, reach: int) -> jax.Array:
@@ -176,7 +194,7 @@ def interpolate(
         return array
 
     if mode.startswith("nearest"):
-        return wrap(numerics.copy_elements(copy_nearest, input.array))
+        return wrap(copy_elements(copy_nearest, input.array))
     array = input.array.astype(np.float32 if input.dtype == "uint8" else widened(input.dtype))
     if mode == "area":
         return wrap(bin_means(array, sizes).astype(input.dtype))

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ...core import dtypes, host, numerics, shapes
+from ...core import contractions, dtypes, host, numerics, shapes
 from ...core.base import is_tensor, wrap
 from ...core.context import show_shape
 from ...core.dtypes import DTypeLike
@@ -41,7 +41,7 @@ def contract(tensors: Sequence[ShapedTensor], terms: Sequence[Term], output: Ter
         arguments: list[Any] = [item for pair in zip(arrays, map(numbered, terms), strict=True) for item in pair]
         accumulator = widened(arrays[0].dtype)
         return jnp.einsum(
-            *arguments, numbered(output), precision=numerics.precision(), preferred_element_type=accumulator
+            *arguments, numbered(output), precision=contractions.precision(), preferred_element_type=accumulator
         )
 
     arrays = [cast(tensor, dtype) for tensor in tensors]

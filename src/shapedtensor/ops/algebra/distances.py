@@ -12,9 +12,10 @@ from jax import lax
 from jaxtyping import Float
 
 from ...contracts.checked import op_contract
-from ...core import dtypes, numerics, shapes
+from ...core import contractions, dtypes, numerics, shapes
 from ...core.base import is_symbolic, wrap
 from ...core.op import op
+from ...core.passes import anywhere
 from ...core.promotion import widen
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ def _squared_length(vectors: jax.Array) -> jax.Array:
 def _squared_distances(rows: jax.Array, columns: jax.Array) -> jax.Array:
     """By a matrix product. The rows in which that cancels or overflows are done again by subtracting."""
     scale = _squared_length(rows)[..., :, None] + _squared_length(columns)[..., None, :]
-    squared = scale - 2 * numerics.matmul(rows, columns.mT)
+    squared = scale - 2 * contractions.matmul(rows, columns.mT)
     lost = ~(squared > _CANCELLED * scale)
     if rows.shape[-2] == columns.shape[-2]:
         # In `cdist(x, x)` the diagonal would send every row the slow way.
@@ -73,16 +74,18 @@ def _squared_distances(rows: jax.Array, columns: jax.Array) -> jax.Array:
             lax.map(mend_row, tuple(jnp.moveaxis(part, -2, 0) for part in (rows, squared, lost))), 0, -2
         )
 
-    return lax.cond(lost.any(), mend, lambda: squared)
+    return lax.cond(anywhere(lost), mend, lambda: squared)
 
 
-def _slope_in_rows(tangent: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
-    return 2 * ((rows * tangent).sum(-1, keepdims=True) - numerics.matmul(tangent, columns.mT))
+def _along(points: jax.Array, tangent: jax.Array) -> jax.Array:
+    return (points * tangent).sum(-1)
 
 
 _squared_distances.defjvps(
-    lambda tangent, _, rows, columns: _slope_in_rows(tangent, rows, columns),
-    lambda tangent, _, rows, columns: _slope_in_rows(tangent, columns, rows).mT,
+    lambda tangent, _, rows, columns: 2 * (_along(rows, tangent)[..., None] - contractions.matmul(tangent, columns.mT)),
+    lambda tangent, _, rows, columns: (
+        2 * (_along(columns, tangent)[..., None, :] - contractions.matmul(rows, tangent.mT))
+    ),
 )
 
 

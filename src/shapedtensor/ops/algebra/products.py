@@ -11,7 +11,7 @@ from jax.core import min_dim
 from jaxtyping import Num, Shaped
 
 from ...contracts.checked import op_contract
-from ...core import dtypes, numerics, shapes
+from ...core import contractions, dtypes, numerics, shapes
 from ...core.base import wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
@@ -34,7 +34,7 @@ def require_factors(**tensors: ShapedTensor) -> None:
 def _product(**factors: ShapedTensor) -> ShapedTensor:
     require_factors(**factors)
     left, right = factors.values()
-    return wrap(numerics.overflow_checked(numerics.matmul, left.array, right.array).astype(left.dtype))
+    return wrap(numerics.overflow_checked(contractions.matmul, left.array, right.array).astype(left.dtype))
 
 
 @op
@@ -119,7 +119,7 @@ def _add_product(beta: Scalar, alpha: Scalar, **tensors: ShapedTensor) -> Shaped
         return term if _is_one(given) else scale * jnp.where((scale == 0) & ~jnp.isfinite(term), 0, term)
 
     def combine(offset: jax.Array, rows: jax.Array, columns: jax.Array, *scales: jax.Array) -> jax.Array:
-        product = numerics.matmul(rows, columns)
+        product = contractions.matmul(rows, columns)
         return scaled(offset.astype(product.dtype), scales[0], beta) + scaled(product, scales[1], alpha)
 
     scales = [fitted(scale, widened(input.dtype)) for scale in (beta, alpha)]

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.core import Tracer
 
-from ...core import dtypes, shapes
+from ...core import dtypes, operands, shapes
 from ...core.base import wrap
 from ...core.context import show, show_shape
 from ...core.errors import ShapeError
@@ -167,8 +168,10 @@ def _rolled(array: jax.Array, shift: Operand, axis: int) -> jax.Array:
     size = array.shape[axis]
     if size == 0:
         return array
+    if isinstance(shift, int) and isinstance(size, int):
+        return jnp.roll(array, shift % size, axis)
     offset = (shift if isinstance(shift, int) else cast(shift, dtypes.default_int())) % size
-    return run_of(jnp.concatenate([array, array], axis), axis, size - offset, size)
+    return run_of(jnp.tile(array, shapes.replace((1,) * array.ndim, axis, 2)), axis, size - offset, size)
 
 
 @op
@@ -196,4 +199,8 @@ def roll(input: ShapedTensor, shifts: Scalar | Sequence[Scalar], dims: Dims | No
     >>> st.arange(4).roll(1).tolist()
     [3, 0, 1, 2]
     """
-    return _roll(input, shifts if isinstance(shifts, list | tuple) else [shifts], () if dims is None else dims)  # pyright: ignore[reportArgumentType]
+    each: Any = shifts if isinstance(shifts, list | tuple) else [shifts]
+    if isinstance(operands.tensor(input), Tracer):
+        # The program is compiled for these shifts anyway, and two slices have a cheaper gradient.
+        each = [operands.constant(shift) if type(shift) is int else shift for shift in each]
+    return _roll(input, each, () if dims is None else dims)

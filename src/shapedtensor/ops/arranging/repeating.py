@@ -16,7 +16,7 @@ from ...core.base import TensorBase, box, wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
 from ...core.guards import guard
-from ...core.numerics import copy_elements
+from ...core.indices import copy_elements
 from ...core.op import host_op, op
 from ...core.promotion import cast
 from ...core.shapes import Shape

@@ -13,7 +13,7 @@ from ...core import shapes
 from ...core.base import is_symbolic, wrap
 from ...core.context import show_shape
 from ...core.errors import ShapeError
-from ...core.numerics import copy_elements
+from ...core.indices import copy_elements
 from ...core.op import op
 from ...core.shapes import Shape
 from .places import along, beside, in_range, pick

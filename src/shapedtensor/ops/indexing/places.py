@@ -10,7 +10,8 @@ from jax import lax
 from ...core import dtypes, shapes
 from ...core.errors import DTypeError
 from ...core.guards import guard
-from ...core.numerics import copy_elements, overflow_checked, safe_indices, scatter_product
+from ...core.indices import copy_elements, safe_indices, scatter_product
+from ...core.numerics import overflow_checked
 from ...core.promotion import widened
 
 # For each leading axis, indices that are known to be in range, or `None` for the whole axis.

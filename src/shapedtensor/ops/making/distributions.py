@@ -21,6 +21,7 @@ from ...core.numerics import divide
 from ...core.op import op
 from ...core.operands import Key, Operand
 from ...core.promotion import cast, dtype_of, floating, is_number, shape_of, widen, widened
+from ...cpu.rewrite import for_cpu
 from ..pointwise.elementwise import as_arrays
 from .random import required
 
@@ -59,7 +60,7 @@ def normal(
     shape = shapes.broadcast(shape_of(mean), shape_of(std)) if size is None else shapes.sizes(size)
     centre, spread = lax.stop_gradient(as_arrays(widened(result), mean, std))
     guard(~(spread.real >= 0), ValueError, "std must be 0 or more, but it is {value}.", spread.real)
-    return wrap((centre + spread * jax.random.normal(required(key), shape, widened(result))).astype(result))
+    return wrap((centre + spread * for_cpu(jax.random.normal)(required(key), shape, widened(result))).astype(result))
 
 
 @op
@@ -75,7 +76,7 @@ def bernoulli(input: ShapedTensor, p: Operand | None = None, *, key: Key | None 
     chance = lax.stop_gradient(cast(input if p is None else p, widened(floating(input.dtype))))
     shapes.require_broadcasts_to(chance.shape, input.shape, "p")
     guard(~((chance >= 0) & (chance <= 1)), ValueError, "{value} is not a probability from 0 to 1.", chance)
-    return wrap(cast(jax.random.uniform(required(key), input.shape, chance.dtype) < chance, input.dtype))
+    return wrap(cast(for_cpu(jax.random.uniform)(required(key), input.shape, chance.dtype) < chance, input.dtype))
 
 
 def _with_replacement(key: jax.Array, weights: jax.Array, count: int) -> jax.Array:
@@ -83,7 +84,7 @@ def _with_replacement(key: jax.Array, weights: jax.Array, count: int) -> jax.Arr
     totals = jnp.cumsum(divide(weights, weights.max(-1, keepdims=True)), -1)
     # A parallel sum can rise where a weight is 0, and can fall.
     totals = lax.cummax(jnp.where(weights > 0, totals, 0), weights.ndim - 1)
-    targets = (1 - jax.random.uniform(key, (*weights.shape[:-1], count), weights.dtype)) * totals[..., -1:]
+    targets = (1 - for_cpu(jax.random.uniform)(key, (*weights.shape[:-1], count), weights.dtype)) * totals[..., -1:]
     if not isinstance(weights.shape[-1], int):
         # `searchsorted` refuses a symbolic length.
         return (totals[..., None, :] < targets[..., None]).sum(-1)
@@ -110,6 +111,6 @@ def multinomial(
     guard(~(weights > 0).any(-1), ValueError, "the weights of a row are all zero.")
     if replacement:
         return wrap(_with_replacement(required(key), weights, num_samples).astype(dtypes.default_int()))
-    noisy = jnp.log(weights) + jax.random.gumbel(required(key), weights.shape, weights.dtype)
+    noisy = jnp.log(weights) + for_cpu(jax.random.gumbel)(required(key), weights.shape, weights.dtype)
     drawn = noisy.argmax(-1, keepdims=True) if num_samples == 1 else lax.top_k(noisy, num_samples)[1]
     return wrap(drawn.astype(dtypes.default_int()))

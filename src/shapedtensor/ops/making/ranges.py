@@ -16,8 +16,9 @@ from ...core.context import show
 from ...core.devices import DeviceLike
 from ...core.dtypes import DTypeLike
 from ...core.errors import DTypeError, ShapeError
+from ...core.indices import copy_elements
 from ...core.kernel import stored
-from ...core.numerics import copy_elements, divide
+from ...core.numerics import divide
 from ...core.op import host_op, op
 from ...core.operands import Scalar
 from ...core.promotion import cast, dtype_of, widened

@@ -9,7 +9,7 @@ from jax import lax
 
 from ...core import dtypes
 from ...core.errors import X64_HINT, ShapeError
-from ...core.numerics import copy_elements
+from ...core.indices import copy_elements
 from ...layout.layout import Layout
 from ...layout.leaves import coalesced, offset_at
 from ...layout.plan import dense_plan, modes_for, require_inside

@@ -16,10 +16,13 @@ from ...core.numerics import divide, sealed, with_tangents
 from ...core.op import op
 from ...core.operands import Operand
 from ...core.promotion import cast, result_type, shape_of
+from ...cpu.rewrite import for_cpu
 from .elementwise import Function, arithmetic, as_arrays, compute, real_type, require_a_tensor
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
+
+_fmod = for_cpu(jnp.fmod)
 
 
 def _wrong_side(rest: jax.Array, divisor: jax.Array) -> jax.Array:
@@ -28,14 +31,14 @@ def _wrong_side(rest: jax.Array, divisor: jax.Array) -> jax.Array:
 
 
 def _floored_remainder(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
-    rest = jnp.fmod(dividend, divisor)
+    rest = _fmod(dividend, divisor)
     return jnp.where(_wrong_side(rest, divisor), rest + divisor, rest)
 
 
 def _floored_quotient(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
     """From the exact remainder, since a rounded quotient can reach the next integer: `1 // 0.1` is 9."""
     dividend, divisor = lax.stop_gradient((dividend, divisor))
-    rest = jnp.fmod(dividend, divisor)
+    rest = _fmod(dividend, divisor)
     nearly_whole = divide(sealed(dividend) - rest, divisor) - _wrong_side(rest, divisor)
     below = jnp.floor(nearly_whole)
     whole = jnp.where(nearly_whole - below > 0.5, below + 1, below)
@@ -108,7 +111,7 @@ def fmod(input: ShapedTensor, other: Operand) -> ShapedTensor:
     >>> st.tensor([7, -7]).fmod(3).tolist()
     [1, -1]
     """
-    return _left_over(jnp.fmod, _truncated_quotient, input, other)
+    return _left_over(_fmod, _truncated_quotient, input, other)
 
 
 @op

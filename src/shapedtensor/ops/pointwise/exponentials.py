@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from ...core import dtypes
@@ -78,10 +79,13 @@ def _logarithm(base: int, input: ShapedTensor) -> ShapedTensor:
         if dtypes.is_complex(array.dtype):
             natural = jnp.log(array)
             return lax.complex(natural.real * scale, natural.imag * scale)
-        mantissa, exponent = jnp.frexp(array)
-        low = mantissa < math.sqrt(0.5)
-        octaves = (exponent - low).astype(array.dtype)
-        rest = jnp.log(jnp.where(low, 2 * mantissa, mantissa)) * scale
+        # The mantissa is taken from `sqrt(0.5)` up to twice that. `jnp.frexp` would cost as much as the logarithm.
+        info, word = jnp.finfo(array.dtype), f"int{8 * array.dtype.itemsize}"
+        bits = lax.bitcast_convert_type(array, word)
+        exponent = (bits - np.array(math.sqrt(0.5), array.dtype).view(word)) >> info.nmant
+        exponent = jnp.where((array >= info.tiny) & (array < jnp.inf), exponent, 0)
+        rest = jnp.log(lax.bitcast_convert_type(bits - (exponent << info.nmant), array.dtype)) * scale
+        octaves = exponent.astype(array.dtype)
         return octaves * coarse + (octaves * (per_octave - coarse) + rest)
 
     return in_floats(with_tangents(value, lambda tangent, _, array: tangent * (scale / array)), input)

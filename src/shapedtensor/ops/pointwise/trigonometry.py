@@ -7,15 +7,20 @@ from typing import TYPE_CHECKING
 
 import jax
 import jax.numpy as jnp
+from jax import lax
 
 from ...core import dtypes
 from ...core.numerics import sealed, with_tangents
 from ...core.op import op
 from ...core.promotion import floating, result_type
+from ...cpu.rewrite import for_cpu
 from .elementwise import Function, arithmetic, compute, in_floats, in_real_floats, real_type
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
+
+_sine: Function = with_tangents(for_cpu(lax.sin), lambda tangent, _, angle: tangent * _cosine(angle))
+_cosine: Function = with_tangents(for_cpu(lax.cos), lambda tangent, _, angle: -tangent * _sine(angle))
 
 
 @op
@@ -25,7 +30,7 @@ def sin(input: ShapedTensor) -> ShapedTensor:
     >>> st.tensor([0]).sin().tolist()
     [0.0]
     """
-    return in_floats(jnp.sin, input)
+    return in_floats(_sine, input)
 
 
 @op
@@ -35,7 +40,7 @@ def cos(input: ShapedTensor) -> ShapedTensor:
     >>> st.tensor([0]).cos().tolist()
     [1.0]
     """
-    return in_floats(jnp.cos, input)
+    return in_floats(_cosine, input)
 
 
 @op

@@ -15,6 +15,7 @@ from ...core.base import box, wrap
 from ...core.context import show_shape
 from ...core.errors import X64_HINT, DTypeError, ShapeError
 from ...core.guards import guard
+from ...core.indices import safe_indices
 from ...core.op import host_op, op
 from ...core.operands import Scalar
 from ...core.promotion import cast, fitted, widen
@@ -149,7 +150,7 @@ def _bincount(input: ShapedTensor, minlength: int, size: int, weights: ShapedTen
             if weights.dtype != "float32" and not dtypes.x64_enabled():
                 raise DTypeError(f"{weights.dtype} weights add up in float64. Convert them with .float(). {X64_HINT}")
             amounts = cast(weights, np.float32 if weights.dtype == "float32" else np.float64)
-    bins = numerics.safe_indices(input.array, size, f"the value {{value}} is outside the {size} bins that start at 0.")
+    bins = safe_indices(input.array, size, f"the value {{value}} is outside the {size} bins that start at 0.")
     return wrap(jnp.zeros(size, amounts.dtype).at[bins].add(amounts, mode="promise_in_bounds"))
 
 

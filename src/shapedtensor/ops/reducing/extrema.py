@@ -12,9 +12,10 @@ from jax import lax
 
 from ...core import dtypes, numerics, shapes
 from ...core.base import is_tensor, wrap
-from ...core.guards import is_large
+from ...core.indices import copy_elements
 from ...core.op import host_op, op
 from ...core.operands import Operand
+from ...core.passes import is_large
 from ...core.promotion import is_number, result_type
 from ...core.shapes import Dims
 from ..pointwise.elementwise import compute
@@ -45,7 +46,7 @@ def as_lines(input: ShapedTensor, dim: int) -> tuple[jax.Array, int]:
 def chosen(input: ShapedTensor, indices: jax.Array, axis: int, keepdim: bool = True) -> ValuesAndIndices:
     """The elements at `indices` along the `axis` of `as_lines`. Only they get a gradient, even among ties."""
     take = functools.partial(jnp.take_along_axis, axis=axis, mode="promise_in_bounds")
-    parts = numerics.copy_elements(take, jnp.atleast_1d(input.array), indices), indices.astype(dtypes.default_int())
+    parts = copy_elements(take, jnp.atleast_1d(input.array), indices), indices.astype(dtypes.default_int())
     return ValuesAndIndices(*(wrap(part if keepdim and input.ndim else part.squeeze(axis)) for part in parts))
 
 

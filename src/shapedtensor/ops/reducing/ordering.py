@@ -9,6 +9,7 @@ from ...core import dtypes
 from ...core.base import is_symbolic
 from ...core.errors import ShapeError
 from ...core.guards import guard
+from ...cpu.rewrite import for_cpu
 from .scans import positions_along, running_sum
 
 # Each rank costs a pass for every bit of the keys, so many ranks are better read from a sort.
@@ -29,7 +30,7 @@ def sort_keys(array: jax.Array, descending: bool = False) -> jax.Array:
 
 def sorting_order(array: jax.Array, axis: int, descending: bool = False) -> jax.Array:
     """The indices that sort `array` along `axis`."""
-    return lax.sort_key_val(sort_keys(array, descending), positions_along(array, axis), axis, is_stable=True)[1]
+    return for_cpu(lax.sort_key_val)(sort_keys(array, descending), positions_along(array, axis), axis)[1]
 
 
 def _select(keys: jax.Array, rank: jax.Array, axis: int) -> jax.Array:

@@ -13,8 +13,8 @@ from jax import lax
 from ...core import dtypes, numerics, shapes
 from ...core.base import is_symbolic, wrap
 from ...core.dtypes import DTypeLike
-from ...core.guards import anywhere
 from ...core.op import op
+from ...core.passes import anywhere
 from ...core.promotion import cast, widened
 from ...core.shapes import Dims, Shape
 from ..pointwise.elementwise import Function

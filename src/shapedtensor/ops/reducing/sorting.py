@@ -10,9 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ...core import dtypes, numerics, shapes
+from ...core import dtypes, shapes
 from ...core.base import is_symbolic, wrap
 from ...core.errors import ShapeError
+from ...core.indices import safe_indices
 from ...core.op import op
 from ...core.operands import Operand
 from ...core.promotion import cast, dtype_of, promote_types, result_type, shape_of, widened
@@ -131,7 +132,7 @@ def searchsorted(
         dtypes.require_integer(sorter.dtype, "sorter")
         shapes.require_shape(sorter.shape, sequence.shape, "sorter", "Make it with sorted_sequence.argsort().")
         problem = f"sorter has the index {{value}}, which is out of range for {sequence.shape[-1]} elements."
-        order = numerics.safe_indices(sorter.array, sequence.shape[-1], problem)
+        order = safe_indices(sorter.array, sequence.shape[-1], problem)
         sequence = jnp.take_along_axis(sequence, order, -1, mode="promise_in_bounds")
     values = jnp.atleast_1d(values)
     places = _bisect(lax.broadcast_to_rank(sequence, values.ndim), values, right or side == "right")

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from ...core import dtypes, numerics, shapes
+from ...core import contractions, dtypes, numerics, shapes
 from ...core.base import wrap
 from ...core.guards import guard
 from ...core.op import op
@@ -24,15 +24,14 @@ if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
 
 
-def _from_first(array: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-    """`array` less its first element along `axes`. Unlike a rounded mean, that leaves equal values exactly 0."""
-    first = array[tuple(slice(1) if axis in axes else slice(None) for axis in range(array.ndim))]
-    return array - lax.stop_gradient(first)
+def _first(array: jax.Array, axes: tuple[int, ...]) -> jax.Array:
+    """An origin along `axes`. Unlike a rounded mean, it leaves equal values exactly 0."""
+    return lax.stop_gradient(array[tuple(slice(1) if axis in axes else slice(None) for axis in range(array.ndim))])
 
 
 def _deviations(array: jax.Array, axes: tuple[int, ...]) -> jax.Array:
-    nearby = _from_first(array, axes)
-    return nearby - average(nearby, axes, keepdim=True)
+    # Spelt in two ways, the difference is worked out in each reduction. XLA would write out one that is used twice.
+    return (array + -_first(array, axes)) + average(_first(array, axes) - array, axes, keepdim=True)
 
 
 def _freedom(array: jax.Array, axes: tuple[int, ...], correction: float) -> jax.Array:
@@ -190,10 +189,10 @@ def _covariance(
     if fweights is not None or aweights is not None:
         guard(total == 0, ZeroDivisionError, "the weights add up to zero. Give some observation a positive weight.")
     # Unweighted observations may be outliers, which would make a poor origin.
-    nearby = _from_first(rows, (1,)) if fweights is None and aweights is None else rows
+    nearby = rows - _first(rows, (1,)) if fweights is None and aweights is None else rows
     deviations = nearby - numerics.divide((nearby * weights).sum(1, keepdims=True), total)
     freedom = total - correction * (1 if aweights is None else (weights * reliability).sum() / total)
-    products = numerics.matmul(deviations, (deviations * weights).conj().T)
+    products = contractions.matmul(deviations, (deviations * weights).conj().T)
     return numerics.divide(products, jnp.maximum(freedom, 0).astype(products.dtype)), result
 
 

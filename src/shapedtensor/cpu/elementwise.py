@@ -1,0 +1,63 @@
+"""float32 functions for which XLA calls the C library once for each element, as arithmetic that it vectorises."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from ..core.passes import anywhere, is_large
+
+# Below this, a count of quarter turns has 12 bits, and its products with the first three of these are exact.
+_LARGEST_ANGLE = 6000.0
+_QUARTER_TURN = (1.5703125, 0.00048375129699707031, 7.5495336204767227e-08, 2.5633440682570896e-12)
+_LARGEST_QUOTIENT = 2.0**11
+
+
+def is_slow(*avals: Any, accuracy: Any = None) -> bool:
+    return accuracy is None and avals[0].dtype == np.float32 and any(map(is_large, avals))
+
+
+def _unless(hard: jax.Array, quick: Callable[..., jax.Array], exact: Any, *arrays: jax.Array) -> jax.Array:
+    return lax.cond(anywhere(hard), exact, quick, *arrays)
+
+
+def _taylor(square: jax.Array, powers: range) -> jax.Array:
+    terms = [(-1) ** (power // 2) / math.factorial(power) for power in reversed(powers)]
+    return functools.reduce(lambda total, term: total * square + term, terms[1:], jnp.float32(terms[0]))
+
+
+def _shifted_sine(angle: jax.Array, quarters: int) -> jax.Array:
+    turns = jnp.round(angle * (2 / math.pi))
+    rest = functools.reduce(lambda rest, part: rest - turns * part, _QUARTER_TURN, angle)
+    square, quadrant = rest * rest, turns.astype(np.int32) + quarters
+    sine = jnp.where(angle == 0, angle, rest + rest * square * _taylor(square, range(3, 11, 2)))
+    value = jnp.where(quadrant & 1, 1 + square * _taylor(square, range(2, 12, 2)), sine)
+    return jnp.where(quadrant & 2, -value, value)
+
+
+def sine(angle: jax.Array, **_: Any) -> jax.Array:
+    return _unless(jnp.abs(angle) > _LARGEST_ANGLE, lambda angle: _shifted_sine(angle, 0), lax.sin, angle)
+
+
+def cosine(angle: jax.Array, **_: Any) -> jax.Array:
+    return _unless(jnp.abs(angle) > _LARGEST_ANGLE, lambda angle: _shifted_sine(angle, 1), lax.cos, angle)
+
+
+def _short_remainder(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
+    size, step = jnp.abs(dividend), jnp.abs(divisor)
+    whole = jnp.round(size / step)
+    # With half the bits each, the parts of the divisor have exact products.
+    upper = lax.bitcast_convert_type(lax.bitcast_convert_type(step, np.int32) & -(2**12), np.float32)
+    rest = (size - whole * upper) - whole * (step - upper)
+    return jnp.copysign(jnp.where(size < step, size, jnp.where(rest < 0, rest + step, rest)), dividend)
+
+
+def remainder(dividend: jax.Array, divisor: jax.Array) -> jax.Array:
+    step = jnp.abs(divisor)
+    short = (jnp.abs(dividend) < step * _LARGEST_QUOTIENT) & (step > 2.0**-64) & (step < 2.0**64)
+    return _unless(~short, _short_remainder, lax.rem, dividend, divisor)
