@@ -1,17 +1,16 @@
 """Overheads, as times the cost in plain JAX"""
 
+import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
 import shapedtensor as st
 
-from . import models, training
 from .timing import print_table, seconds_per_call
 
 IMPORT = """
@@ -19,6 +18,14 @@ import time, beartype, equinox, jax, jaxtyping
 start = time.perf_counter()
 import shapedtensor
 print(time.perf_counter() - start)
+"""
+COMPILE = """
+import time
+from benchmarks import models, training
+stepper, start = training.{}(models.large_gpt()), time.perf_counter()
+memory = stepper.step.lower(*stepper.arguments).compile().memory_analysis()
+held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
+print([time.perf_counter() - start, (held + memory.temp_size_in_bytes) / 1e6])
 """
 CACHED = """
 import jax
@@ -34,28 +41,44 @@ def python(source, **environment):
     return subprocess.check_output([sys.executable, "-c", source], env=os.environ | environment, text=True).strip()
 
 
-def compilation(stepper):
-    start = time.perf_counter()
-    memory = stepper.step.lower(*stepper.arguments).compile().memory_analysis()
-    held = memory.argument_size_in_bytes + memory.output_size_in_bytes - memory.alias_size_in_bytes
-    return time.perf_counter() - start, (held + memory.temp_size_in_bytes) / 1e6
+def compilations():
+    """The seconds and megabytes of both sides, each in a new process, whose caches are empty."""
+    runs = [[json.loads(python(COMPILE.format(side))) for side in ("ours", "plain")] for _ in range(3)]
+    return np.min(runs, axis=0).T.tolist()
+
+
+class Loop:
+    """Each call takes the result of the one before, as a training step does."""
+
+    def __init__(self, step, state):
+        self.step, self.state = step, state
+
+    def __call__(self):
+        self.state = self.step(self.state)
 
 
 def run():
-    raw = {f"leaf{number}": jnp.ones(4) * number for number in range(100)}
-    tensors = jax.tree.map(st.tensor, raw)
-    double = lambda tree: {name: leaf * 2 for name, leaf in tree.items()}  # noqa: E731
-    mine, theirs = st.jit(double), jax.jit(double)
-    call = [seconds * 1e6 for seconds in seconds_per_call(lambda: mine(tensors), lambda: theirs(raw))]
-    model = models.large_gpt()
-    seconds, megabytes = zip(compilation(training.ours(model)), compilation(training.plain(model)), strict=True)
+    layers = st.nn.Sequential(*(st.nn.Linear(4, 4, key=st.key(number)) for number in range(50)))
+    raw = [{"weight": layer.weight.array, "bias": layer.bias.array} for layer in layers]
+    double = lambda tree: jax.tree.map(lambda leaf: leaf * 2, tree)  # noqa: E731
+    steps = [
+        Loop(st.jit(double), layers),
+        Loop(st.jit(double), jax.tree.map(st.tensor, raw)),
+        Loop(jax.jit(double), raw),
+    ]
+    module, tensors, arrays = (seconds * 1e6 for seconds in seconds_per_call(*steps, calls=300))
+    seconds, megabytes = compilations()
     rows = {
-        "a jit call, 100 leaves in and out, µs": call,
+        "a jit call that updates a module of 100 leaves, µs": (module, arrays),
+        "the same for dicts of tensors, µs": (tensors, arrays),
         "tracing and compiling the GPT, s": seconds,
         "its peak memory, MB": megabytes,
     }
     print_table(["", "ours", "plain JAX", "ratio"], [(name, *pair, pair[0] / pair[1]) for name, pair in rows.items()])
-    print(f"\n`import shapedtensor` adds {min(float(python(IMPORT)) for _ in range(3)):.2f} s to its dependencies.")
+    with tempfile.TemporaryDirectory() as folder:
+        # With its bytecode on disk, as after `pip install`.
+        imports = [float(python(IMPORT, PYTHONPYCACHEPREFIX=folder, PYTHONDONTWRITEBYTECODE="")) for _ in range(4)]
+    print(f"\n`import shapedtensor` adds {min(imports):.2f} s to its dependencies.")
     with tempfile.TemporaryDirectory() as folder:
         hits = [python(CACHED, JAX_COMPILATION_CACHE_DIR=folder) for _ in range(2)]
     print(f"The GPT's step came from the cache on disk: {hits[0]} in a first process, and {hits[1]} in a second.")

@@ -39,5 +39,6 @@ CASES = [
         _with_columns,
     ),
     ("index_add", lambda lib, F, x, i: x.index_add(0, i, x), lambda x, i: x.at[i].add(x), _with_rows),
+    ("argwhere", lambda lib, F, x: (x > 0).argwhere(), lambda x: jnp.argwhere(x > 0), _matrix),
     ("tril", lambda lib, F, x: x.tril(), jnp.tril, _matrix),
 ]

@@ -64,6 +64,13 @@ def test_a_returned_module_is_like_any_other(look):
     assert returned[0].weight.tolist() == model[0].weight.tolist() and not returned[0].bias.requires_grad
 
 
+def test_a_refused_assignment_leaves_a_returned_module_whole():
+    model = double(st.nn.LayerNorm(2))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        model.weight = st.zeros(2)
+    assert model.weight.tolist() == [2, 2]
+
+
 def test_a_loop_traces_once_whether_or_not_it_looks_inside():
     traces = []
 

@@ -135,7 +135,18 @@ def read(tensor: TensorBase, fix: str = _TRACED_FIX) -> np.ndarray:
 def nonzero(tensor: TensorBase) -> np.ndarray:
     """The indices of the true elements, one row each, for ops whose result's shape depends on them."""
     fix = "The result's shape depends on them: pass size= where the op takes it, or use where or masked_fill."
-    return np.argwhere(read(tensor, fix)).astype(dtypes.default_int())
+    return true_places(read(tensor, fix))
+
+
+def true_places(values: np.ndarray) -> np.ndarray:
+    """`np.argwhere`, which is several times slower on more than one axis."""
+    flat = np.flatnonzero(values)
+    flat = flat.astype(np.int32) if values.size < 2**31 else flat
+    places = np.empty((len(flat), values.ndim), dtypes.default_int())
+    for axis in reversed(range(values.ndim) if values.size else ()):
+        flat, rest = flat // values.shape[axis], flat
+        places[:, axis] = rest - flat * values.shape[axis]
+    return places
 
 
 def send(values: np.ndarray) -> jax.Array:

@@ -35,7 +35,7 @@ def _bitonic_order(keys: jax.Array) -> tuple[jax.Array, jax.Array]:
         stays = goes_first == (rows < partners)[:, None]
         return tuple(jnp.where(stays, *pair) for pair in zip(own, other, strict=True)), None
 
-    return lax.scan(exchange, (keys, lax.broadcasted_iota(np.int32, keys.shape, 0)), np.array(flips, np.int32))[0]
+    return lax.scan(exchange, (keys, lax.broadcasted_iota(np.int32, keys.shape, 0)), jnp.array(flips, np.int32))[0]
 
 
 def sort(keys: jax.Array, values: jax.Array, *, dimension: int, **_: Any) -> list[jax.Array]:

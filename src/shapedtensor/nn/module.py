@@ -82,7 +82,6 @@ class Module(Immutable, eqx.Module):
             return self
 
         def __setattr__(self, name: str, value: Any) -> None:
-            _remember(self, None)
             try:
                 if name in _declared(type(self)) or name.startswith("__"):
                     if name != "_undeclared":
@@ -93,6 +92,7 @@ class Module(Immutable, eqx.Module):
                 raise dataclasses.FrozenInstanceError(
                     f"a module is immutable after __init__. Write model = model.replace({name!r}, value)."
                 ) from None
+            _remember(self, None)
 
         def __getattribute__(self, name: str) -> Any:
             stored = object.__getattribute__(self, "__dict__")
@@ -168,6 +168,7 @@ class Module(Immutable, eqx.Module):
         declared, stored = _declared(type(self)), vars(self)
         for name, value in members.items():
             (stored if name in declared else stored["_undeclared"])[name] = value if declared.get(name) else hold(value)
+        _remember(self, None)
 
     def _with(self, members: Mapping[str, Any]) -> Self:
         twin = object.__new__(type(self))

@@ -40,7 +40,7 @@ class Flat:
     __slots__ = ("_children", "_form", "_tree")
 
     def __init__(self, form: Any, children: Any, tree: Any = _UNBUILT) -> None:
-        # The structure down to tensors and modules, the class of each of those, and each module's own structure.
+        # The structure down to tensors and modules, and for each leaf of that which is no tensor, how to rebuild it.
         self._form = form
         self._children = children
         self._tree = tree
@@ -48,27 +48,25 @@ class Flat:
     @classmethod
     def of(cls, tree: Any) -> "Flat":
         nodes, structure = jax.tree_util.tree_flatten(tree, _is_whole)
-        children = [node._leaf if type(node) is ShapedTensor else node for node in nodes]
-        kinds, modules = [*map(type, nodes)], []
-        if not set(kinds) <= {ShapedTensor}:
-            for at, kind in enumerate(kinds):
-                if kind is ShapedTensor:
-                    continue
-                if issubclass(kind, Immutable):
-                    children[at], inner = kind._flattened(nodes[at])
-                    modules.append((at, kind, inner))
-                kinds[at] = object
-        return cls((structure, tuple(kinds), tuple(modules)), children, tree)
+        others = []
+        for at, node in enumerate(nodes):
+            if (kind := type(node)) is ShapedTensor:
+                nodes[at] = node._leaf
+            elif issubclass(kind, Immutable):
+                nodes[at], inner = kind._flattened(node)
+                others.append((at, kind, inner))
+            else:
+                others.append((at, None, None))
+        return cls((structure, tuple(others)), nodes, tree)
 
     @property
     def tree(self) -> Any:
         if self._tree is not _UNBUILT:
             return self._tree
-        structure, kinds, modules = self._form
-        pairs = zip(kinds, self._children, strict=True)
-        nodes = [box(child) if kind is ShapedTensor else child for kind, child in pairs]
-        for at, kind, inner in modules:
-            nodes[at] = kind._unopened(nodes[at], inner)
+        structure, others = self._form
+        nodes: list[Any] = [*map(box, self._children)]
+        for at, kind, inner in others:
+            nodes[at] = self._children[at] if kind is None else kind._unopened(self._children[at], inner)
         return structure.unflatten(nodes)
 
     def __eq__(self, other: object) -> bool:

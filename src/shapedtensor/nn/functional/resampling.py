@@ -86,13 +86,11 @@ def _interpolated(array: jax.Array, axis: int, new: int, step: Any, reach: int, 
 
     if xp is not np or old * new > _LARGEST_MATRIX:
         return blend(array)
-    matrix = sum((at == np.arange(old)[:, None]) * weight for at, weight in zip(positions, weights, strict=True))
+    matrix = ((np.array(positions) == np.arange(old)[:, None, None]) * weights).sum(1, dtype=array.dtype)
 
     def by_matrix(tangent: jax.Array, *_: jax.Array) -> jax.Array:
         # Its gradient is a product too, where that of `take` scatters. For values, its zeros would spread a NaN.
-        return jnp.moveaxis(
-            contractions.matmul(jnp.moveaxis(tangent, axis, -1), matrix.astype(tangent.dtype)), -1, axis
-        )
+        return jnp.moveaxis(contractions.matmul(jnp.moveaxis(tangent, axis, -1), jnp.asarray(matrix)), -1, axis)
 
     differentiable = jax.custom_jvp(blend)
     differentiable.defjvps(by_matrix)

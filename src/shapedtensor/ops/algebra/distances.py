@@ -77,16 +77,15 @@ def _squared_distances(rows: jax.Array, columns: jax.Array) -> jax.Array:
     return lax.cond(anywhere(lost), mend, lambda: squared)
 
 
-def _along(points: jax.Array, tangent: jax.Array) -> jax.Array:
-    return (points * tangent).sum(-1)
+def _slope_in_rows(tangent: jax.Array, _: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    return 2 * ((rows * tangent).sum(-1)[..., :, None] - contractions.matmul(tangent, columns.mT))
 
 
-_squared_distances.defjvps(
-    lambda tangent, _, rows, columns: 2 * (_along(rows, tangent)[..., None] - contractions.matmul(tangent, columns.mT)),
-    lambda tangent, _, rows, columns: (
-        2 * (_along(columns, tangent)[..., None, :] - contractions.matmul(rows, tangent.mT))
-    ),
-)
+def _slope_in_columns(tangent: jax.Array, _: jax.Array, rows: jax.Array, columns: jax.Array) -> jax.Array:
+    return 2 * ((columns * tangent).sum(-1)[..., None, :] - contractions.matmul(rows, tangent.mT))
+
+
+_squared_distances.defjvps(_slope_in_rows, _slope_in_columns)
 
 
 @op

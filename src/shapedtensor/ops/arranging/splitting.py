@@ -117,6 +117,16 @@ def split_with_sizes(input: ShapedTensor, split_sizes: Sequence[int], dim: int =
     return split(input, split_sizes, dim)
 
 
+def _chunks(input: ShapedTensor, chunks: int, dim: int) -> Pieces:
+    axis, lengths = _planned(input, dim, shapes.chunk, chunks)
+    if type(lengths[-1]) is not int and lengths[-1] != lengths[0]:
+        return _cut_symbolic_chunks(input, axis, lengths)
+    return _pieces(input, axis, lengths)
+
+
+_few_chunks = op(_chunks)
+
+
 @host_op
 def chunk(input: ShapedTensor, chunks: int, dim: int = 0) -> Pieces:
     """Cut an axis of size `n` into pieces of `ceil(n / chunks)`, which may give fewer than `chunks`.
@@ -126,10 +136,8 @@ def chunk(input: ShapedTensor, chunks: int, dim: int = 0) -> Pieces:
     >>> [len(piece) for piece in st.arange(6).chunk(4)]
     [2, 2, 2]
     """
-    axis, lengths = _planned(input, dim, shapes.chunk, chunks)
-    if type(lengths[-1]) is not int and lengths[-1] != lengths[0]:
-        return _cut_symbolic_chunks(input, axis, lengths)
-    return _pieces(input, axis, lengths)
+    # Planning on each call would add a fifth to its cost, and only many pieces need it.
+    return (_few_chunks if type(chunks) is int and chunks <= _GROUP else _chunks)(input, chunks, dim)
 
 
 def _singles(length: int, _: int) -> Shape:

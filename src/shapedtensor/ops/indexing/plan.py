@@ -154,7 +154,7 @@ def plan_index(
             steps.append(Step(MASK, item.ndim))
             values.append(item)
         else:
-            found = np.argwhere(item) if isinstance(item, np.ndarray) else host.nonzero(item)
+            found = host.true_places(item) if isinstance(item, np.ndarray) else host.nonzero(item)
             columns = found.T if item.ndim else np.zeros((1, len(found)), np.int32)
             steps += [Step(GATHER, adds_axis=not item.ndim)] * len(columns)
             values += list(columns)
