@@ -4,8 +4,10 @@ import copy
 import dataclasses
 import pickle
 
+import equinox as eqx
 import jax
 import pytest
+from jaxtyping import Float
 
 import shapedtensor as st
 
@@ -95,3 +97,18 @@ def test_trees_as_static_arguments():
 def test_an_error_names_the_leaf_at_fault():
     with pytest.raises(TypeError, match=r"tree\['name'\]"):
         total({"name": "text", "x": st.ones(2)})
+
+
+def test_a_returned_module_binds_its_own_axes():
+    class Gate(st.nn.Module):
+        width: int = eqx.field(static=True, default=2)
+
+        @st.checked
+        def forward(self, x: Float[st.ShapedTensor, "width"]):
+            return x
+
+    identity = st.jit(lambda model: model)
+    Gate().forward(st.ones(2))
+    assert Gate.forward(identity(Gate(3)), st.ones(3)).shape == (3,)
+    with pytest.raises(st.ShapeError):
+        Gate.forward(identity(Gate(3)), st.ones(2))

@@ -23,6 +23,13 @@ def test_binary_at_the_edges():
     same_as_torch(lambda x, y: [getattr(x, name)(y) for name in BINARY], EDGES[:, None], EDGES, grad=False)
 
 
+def test_vector_loops():
+    """Long inputs take other machine code. With 512-bit vectors, XLA's `atan` is wrong in it."""
+    unary = [name for name in UNARY if name not in ("lgamma", "digamma")]  # whose poles magnify rounding
+    same_as_torch(lambda x: [getattr(x, name)() for name in unary], floats(1000), grad=False)
+    same_as_torch(lambda x, y: [getattr(x, name)(y) for name in BINARY], floats(1000), floats(1000, seed=1), grad=False)
+
+
 def _signs(*tensors):
     return [tensor.signbit() for tensor in tensors]
 

@@ -43,14 +43,16 @@ class Fields:
         expressions = [axis.expression for axis in axes if axis.expression] + self.assumptions
         require_declared(expressions, self.names, cls.__qualname__)
         self.reads = sorted({source for expression in expressions for source in expression.reads})
-        self.fingerprint = self._write_fingerprint()
+        self.fingerprint = self._write_fingerprint(cls)
         fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         # Equinox applies converters only after `__init__`.
         self.converted = {field.name for field in fields if field.metadata.get("converter")}
 
-    def _write_fingerprint(self) -> Callable[[Any], Hashable]:
+    def _write_fingerprint(self, cls: type) -> Callable[[Any], Hashable]:
         namespace = fingerprint_globals() | {"_st_get": object.__getattribute__, "_st_token": object()}
         lines, parts = [], ["_st_token", *self.reads]
+        # A module that `jit` returned has no fields until it is first looked into.
+        lines += ["    if not _st_get(self, '__dict__'): self.__dict__"] * hasattr(cls, "_unopened")
         for name in (*self.integers, *self.hints):
             # Equinox's own `__getattribute__` costs more than the whole check.
             lines.append(f"    _st_field_{name} = _st_get(self, {name!r})")

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import threading
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self
@@ -36,6 +37,7 @@ _INSTEAD = {
     **dict.fromkeys(("half", "bfloat16", "float", "cpu", "cuda"), "Write model = model.to(dtype_or_device)."),
     **dict.fromkeys(("children", "named_children", "modules"), "Use model.named_modules()."),
 }
+_opening = threading.Lock()
 
 
 @functools.lru_cache(maxsize=1024)
@@ -87,7 +89,8 @@ class Module(Immutable, eqx.Module):
                     if name != "_undeclared":
                         super().__setattr__(name, value)
                 else:
-                    super().__setattr__("_undeclared", OrderedDict(self._undeclared, **{name: value}))
+                    super().__setattr__("_undeclared", self._undeclared)  # which is refused once it is frozen
+                    self._undeclared[name] = value
             except dataclasses.FrozenInstanceError:
                 raise dataclasses.FrozenInstanceError(
                     f"a module is immutable after __init__. Write model = model.replace({name!r}, value)."
@@ -97,7 +100,9 @@ class Module(Immutable, eqx.Module):
         def __getattribute__(self, name: str) -> Any:
             stored = object.__getattribute__(self, "__dict__")
             if not stored and (flattening := _remembered(self)) is not None:
-                stored.update(vars(flattening.structure.unflatten(flattening.leaves)))
+                members = vars(flattening.structure.unflatten(flattening.leaves))
+                with _opening:  # so that all threads see the same children
+                    stored.update({} if stored else members)
                 _remember(self, None)
             if name == "__dict__":
                 return stored

@@ -20,8 +20,6 @@ R = TypeVar("R")
 
 # Any other option, such as `in_shardings`, describes the trees or the program as JAX would see them.
 _WHOLE_PROGRAM_OPTIONS = frozenset({"static_argnums", "static_argnames", "donate_argnums", "donate_argnames"})
-# LLVM keeps to 256 bits even on a processor that has more.
-_COMPILER_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
 with jax.core.eval_context():
     _UNTRACED = get_opaque_trace_state()
 
@@ -62,7 +60,7 @@ def _whole_program(nested: Any, options: dict[str, Any]) -> Any:
         result, status = (for_cpu(nested) if jax.default_backend() == "cpu" else nested)(*args, **kwargs)
         return flattened(result), status
 
-    return jax.jit(program, **options, compiler_options=_COMPILER_OPTIONS)
+    return jax.jit(program, **options)
 
 
 class Jitted(Generic[P, R]):

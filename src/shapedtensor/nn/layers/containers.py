@@ -34,7 +34,7 @@ class ModuleList(Module):
 
     def __getitem__(self, index: int | slice) -> Any:
         if not isinstance(index, slice):
-            return list(self)[index]
+            return release([*self._undeclared.values()][index])
         part = self._with({})
         vars(part)["_undeclared"] = OrderedDict(list(self._undeclared.items())[index])
         return part
