@@ -18,8 +18,8 @@ _QUARTER_TURN = (1.5703125, 0.00048375129699707031, 7.5495336204767227e-08, 2.56
 _LARGEST_QUOTIENT = 2.0**11
 
 
-def is_slow(*avals: Any, accuracy: Any = None) -> bool:
-    return accuracy is None and avals[0].dtype == np.float32 and any(map(is_large, avals))
+def is_slow(*avals: Any) -> bool:
+    return avals[0].dtype == np.float32 and any(map(is_large, avals))
 
 
 def _unless(hard: jax.Array, quick: Callable[..., jax.Array], exact: Any, *arrays: jax.Array) -> jax.Array:
@@ -40,11 +40,11 @@ def _shifted_sine(angle: jax.Array, quarters: int) -> jax.Array:
     return jnp.where(quadrant & 2, -value, value)
 
 
-def sine(angle: jax.Array, **_: Any) -> jax.Array:
+def sine(angle: jax.Array) -> jax.Array:
     return _unless(jnp.abs(angle) > _LARGEST_ANGLE, lambda angle: _shifted_sine(angle, 0), lax.sin, angle)
 
 
-def cosine(angle: jax.Array, **_: Any) -> jax.Array:
+def cosine(angle: jax.Array) -> jax.Array:
     return _unless(jnp.abs(angle) > _LARGEST_ANGLE, lambda angle: _shifted_sine(angle, 1), lax.cos, angle)
 
 

@@ -5,7 +5,7 @@ It comes after differentiation, so a gradient gets a lowering of its own and nee
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 import jax
 from jax import lax
@@ -21,16 +21,26 @@ R = TypeVar("R")
 # Part of the key of JAX's caches, since an op traces differently where the whole program will be rewritten.
 _rewriting = jax.make_user_context(False)
 
-# For each primitive: whether to lower a call, given its operands' types and its parameters, and how.
-_LOWERINGS: dict[str, tuple[Callable[..., bool], Callable[..., Any]]] = {
-    "conv_general_dilated": (convolutions.is_supported, convolutions.convolution),
-    "cos": (elementwise.is_slow, elementwise.cosine),
-    "dot_general": (products.is_slow, products.product),
-    "random_bits": (random_bits.is_threefry, random_bits.threefry),
-    "rem": (elementwise.is_slow, elementwise.remainder),
-    "sin": (elementwise.is_slow, elementwise.sine),
-    "sort": (sorting.is_slow, sorting.sort),
+
+class _Lowering(NamedTuple):
+    applies: Callable[..., bool]  # given the operands' types and the parameters
+    lower: Callable[..., Any]
+    parameters: str = ""  # those that it understands
+
+
+_PRODUCT = "dimension_numbers precision preferred_element_type"
+_WINDOW = "window_strides padding lhs_dilation rhs_dilation feature_group_count batch_group_count"
+_LOWERINGS = {
+    "conv_general_dilated": _Lowering(convolutions.is_supported, convolutions.convolution, f"{_PRODUCT} {_WINDOW}"),
+    "cos": _Lowering(elementwise.is_slow, elementwise.cosine),
+    "dot_general": _Lowering(products.is_slow, products.product, _PRODUCT),
+    "random_bits": _Lowering(random_bits.is_threefry, random_bits.threefry, "bit_width shape"),
+    "rem": _Lowering(elementwise.is_slow, elementwise.remainder),
+    "sin": _Lowering(elementwise.is_slow, elementwise.sine),
+    "sort": _Lowering(sorting.is_slow, sorting.sort, "dimension is_stable num_keys"),
 }
+# Any other parameter must be `None`, or have this value, since a later JAX may add one that changes the result.
+_NEUTRAL = {"num_streams": 1}
 # For the primitives that only call a program, the parameter that holds it.
 _CALLS = {
     "jit": "jaxpr",
@@ -47,15 +57,22 @@ def _is_plain(atom: Any) -> bool:
     return all(type(size) is int for size in atom.aval.shape) and atom.aval.sharding.mesh.empty
 
 
-def _has_lowering(equation: JaxprEqn) -> bool:
-    if equation.primitive.name not in _LOWERINGS or not all(map(_is_plain, [*equation.invars, *equation.outvars])):
-        return False
-    return _LOWERINGS[equation.primitive.name][0](*(atom.aval for atom in equation.invars), **equation.params)
+def _lowering(equation: JaxprEqn) -> Callable[..., Any] | None:
+    """The CPU's own function of the equation's operands, if it has one."""
+    lowering = _LOWERINGS.get(equation.primitive.name)
+    if lowering is None or not all(map(_is_plain, [*equation.invars, *equation.outvars])):
+        return None
+    others = dict(equation.params)
+    params = {name: others.pop(name) for name in lowering.parameters.split()}
+    if any(value != _NEUTRAL.get(name) for name, value in others.items()):
+        return None
+    applies = lowering.applies(*(atom.aval for atom in equation.invars), **params)
+    return functools.partial(lowering.lower, **params) if applies else None
 
 
 def _has_work(equation: JaxprEqn) -> bool:
     inner = (each for jaxpr in jaxprs_in_params(equation.params) for each in jaxpr.eqns)
-    return _has_lowering(equation) or any(map(_has_work, inner))
+    return _lowering(equation) is not None or any(map(_has_work, inner))
 
 
 def _called(equation: JaxprEqn) -> Any:
@@ -89,9 +106,8 @@ def _apply(equation: JaxprEqn, operands: list[Value]) -> list[Value]:
 
     any_reordered = any(isinstance(operand, Reordered) for operand in operands)
     changes = {}
-    if _has_lowering(equation):
-        lower = _LOWERINGS[primitive.name][1]
-        result = lower(*(operands if lower is convolutions.convolution else map(orders.as_array, operands)), **params)
+    if (lower := _lowering(equation)) is not None:
+        result = lower(*(operands if primitive.name == "conv_general_dilated" else map(orders.as_array, operands)))
         if result is not None:
             return result if primitive.multiple_results else [result]
     elif (program := _called(equation)) is not None:
