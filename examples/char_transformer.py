@@ -9,14 +9,19 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import optax
 from jax.sharding import Mesh
 from jaxtyping import Float, Int, PRNGKeyArray
-from tqdm import trange
 
 import shapedtensor as st
 import shapedtensor.nn.functional as F
 from shapedtensor import ShapedTensor
+
+try:
+    import optax
+    from tqdm import trange
+except ModuleNotFoundError as error:
+    error.add_note('Install what this example needs with: pip install ".[examples]"')
+    raise
 
 WIDTH, HEADS, LAYERS, CONTEXT, BATCH = 96, 4, 2, 64, 16
 

@@ -7,14 +7,19 @@ from pathlib import Path
 from typing import NamedTuple
 
 import jax
-from huggingface_hub import hf_hub_download
 from jaxtyping import Float, Int, PRNGKeyArray
-from tokenizers import Tokenizer
-from tokenizers.decoders import DecodeStream
 
 import shapedtensor as st
 import shapedtensor.nn.functional as F
 from shapedtensor import ShapedTensor, nn
+
+try:
+    from huggingface_hub import hf_hub_download
+    from tokenizers import Tokenizer
+    from tokenizers.decoders import DecodeStream
+except ModuleNotFoundError as error:
+    error.add_note('Install what this example needs with: pip install ".[models]"')
+    raise
 
 REPOSITORY = "distilbert/distilgpt2"
 

@@ -5,14 +5,19 @@ import sys
 import zlib
 from pathlib import Path
 
-import optax
 from gpt2 import GPT2, Conv1D, generate, pretrained
 from jaxtyping import Float, Int, PRNGKeyArray
-from tqdm import trange
 
 import shapedtensor as st
 import shapedtensor.nn.functional as F
 from shapedtensor import ShapedTensor, nn
+
+try:
+    import optax
+    from tqdm import trange
+except ModuleNotFoundError as error:
+    error.add_note('Install what this example needs with: pip install ".[models]"')
+    raise
 
 RANK, BATCH, WINDOW, SAVE_EVERY = 8, 2, 64, 5
 OPTIMIZER = optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(1e-3, weight_decay=0.01))

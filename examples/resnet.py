@@ -7,13 +7,18 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from huggingface_hub import hf_hub_download
 from jaxtyping import Float, PRNGKeyArray, UInt8
-from PIL import Image, ImageOps
 
 import shapedtensor as st
 import shapedtensor.nn.functional as F
 from shapedtensor import ShapedTensor, nn
+
+try:
+    from huggingface_hub import hf_hub_download
+    from PIL import Image, ImageOps
+except ModuleNotFoundError as error:
+    error.add_note('Install what this example needs with: pip install ".[models]"')
+    raise
 
 REPOSITORY = "timm/resnet18.a1_in1k"
 LABELS_REPOSITORY = "microsoft/resnet-50"  # whose configuration names ImageNet's classes

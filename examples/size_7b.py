@@ -3,12 +3,17 @@
 from typing import NamedTuple
 
 import jax
-import optax
 from jaxtyping import Float, Int, PyTree
 
 import shapedtensor as st
 import shapedtensor.nn.functional as F
 from shapedtensor import ShapedTensor
+
+try:
+    import optax
+except ModuleNotFoundError as error:
+    error.add_note('Install what this example needs with: pip install ".[examples]"')
+    raise
 
 VOCAB, WIDTH, HIDDEN, HEADS, LAYERS = 32_000, 4096, 11_008, 32, 32
 

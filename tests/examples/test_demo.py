@@ -66,6 +66,12 @@ def test_text_as_people_save_it(tmp_path):
         demo.read_text(path)
 
 
+def test_a_missing_extra_is_named():
+    source = f"import runpy, sys; sys.modules['optax'] = None; runpy.run_path({demo.__file__!r})"
+    result = subprocess.run([sys.executable, "-c", source], capture_output=True, text=True)
+    assert 'pip install ".[examples]"' in result.stderr
+
+
 def test_ctrl_c_ends_it():
     with start("--steps", 10**6) as process:
         seen = ""
