@@ -222,7 +222,7 @@ def ifftn(input: ShapedTensor, s: Lengths = None, dim: Dims | None = None, norm:
     return _transform(FftType.IFFT, input, s, dim, norm)
 
 
-def _rolled(input: ShapedTensor, dim: Dims | None, direction: int) -> ShapedTensor:
+def _halves_swapped(input: ShapedTensor, dim: Dims | None, direction: int) -> ShapedTensor:
     array = input.array
     dims = range(input.ndim) if dim is None else dim if isinstance(dim, Sequence) else (dim,)
     if not dims:
@@ -242,7 +242,7 @@ def fftshift(input: ShapedTensor, dim: Dims | None = None) -> ShapedTensor:
     >>> st.fft.fftshift(st.tensor([0, 1, 2, -2, -1])).tolist()
     [-2, -1, 0, 1, 2]
     """
-    return _rolled(input, dim, 1)
+    return _halves_swapped(input, dim, 1)
 
 
 @op
@@ -252,7 +252,7 @@ def ifftshift(input: ShapedTensor, dim: Dims | None = None) -> ShapedTensor:
     >>> st.fft.ifftshift(st.tensor([-2, -1, 0, 1, 2])).tolist()
     [0, 1, 2, -2, -1]
     """
-    return _rolled(input, dim, -1)
+    return _halves_swapped(input, dim, -1)
 
 
 def _frequencies(cycles: jax.Array, n: int, d: Scalar, dtype: DTypeLike | None) -> ShapedTensor:

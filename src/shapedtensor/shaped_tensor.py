@@ -197,8 +197,10 @@ class ShapedTensor(TensorBase, ordinary=True):
         return self._leaf.__dlpack_device__()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        stored = self._leaf if self.is_meta or is_placeholder(self) else host.read(self)
-        return _unpickle, (stored, self._frozen)
+        return _unpickle, (self._leaf_to_pickle(), self._frozen)
+
+    def _leaf_to_pickle(self) -> Any:
+        return self._leaf if self.is_meta or is_placeholder(self) else host.read(box(self._leaf))
 
     def __copy__(self) -> ShapedTensor:
         return jax.tree.map(lambda leaf: leaf, self)

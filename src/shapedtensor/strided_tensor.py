@@ -8,8 +8,8 @@ import jax
 from jax import lax
 from jax.core import Tracer
 
-from .core import dtypes, host
-from .core.base import TensorBase, box, is_placeholder
+from .core import dtypes
+from .core.base import TensorBase, is_placeholder
 from .core.context import show, show_shape
 from .core.errors import ShapeError
 from .layout.layout import Layout
@@ -101,8 +101,7 @@ class StridedTensor(ShapedTensor, strided=True):
         return display.represent(self, self._frozen, f"layout={self.layout}", *offset)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        stored = self._leaf if self.is_meta or is_placeholder(self) else host.read(box(self._leaf))
-        return _unpickle, (stored, self._view)
+        return _unpickle, (self._leaf_to_pickle(), self._view)
 
 
 def _unflatten(view: _View, children: Any) -> StridedTensor:

@@ -74,6 +74,14 @@ def test_exit_status_and_text(tmp_path, header, capfd, source, options, status):
     assert f"model.py:{header.count(chr(10)) + 5}: {'error[return]' if source == WRONG else 'warning['}" in output
 
 
+def test_control_characters_are_spelt_out(tmp_path, header, capfd):
+    source = 'def f(x: Float[T, "n"]):\n    raise ValueError("\\x1b[2J")  # \x1b[31m é\n'
+    write(tmp_path, {"\x1b[1m\n.py": header + source})
+    main(["check", str(tmp_path), "--shapes", "--timeout", "600"])
+    output = capfd.readouterr().out
+    assert "\x1b" not in output and all(text in output for text in (r"\x1b[1m\n.py", r"\x1b[2J", r"\x1b[31m é"))
+
+
 @pytest.mark.parametrize("arguments", [[], ["check"], ["check", "missing.py"], ["check", ".", "--timeout", "0"]])
 def test_bad_usage(arguments):
     with pytest.raises(SystemExit, match="2"):

@@ -1,7 +1,9 @@
 """Large jobs finish, and input past a limit or from a fuzzer gets one of our own errors."""
 
 import contextlib
-import functools
+import subprocess
+import sys
+from pathlib import Path
 
 import jax
 import pytest
@@ -32,23 +34,9 @@ def test_any_assumption(text):
         assert st.assume(text)(lambda a, b: a + b)(2, 3) == 5
 
 
-def test_limits():
-    endless = []
-    endless += [endless, endless]
-    for data in (endless, functools.reduce(lambda inner, _: [inner], range(100_000), 0)):
-        with pytest.raises(st.ShapeError, match="nested more than 64 deep"):
-            st.tensor(data)
-    for make in (
-        lambda: st.ones([1] * 100_000),
-        lambda: st.ones(1).reshape([1] * 65),
-        lambda: st.ones(1)[(None,) * 64],
-    ):
-        with pytest.raises(st.ShapeError, match="at most 64 axes"):
-            make()
-    with pytest.raises(st.AnnotationError, match="2000 characters"):
-        st.expect(st.ones(1), "a " * 10**6)
-    with pytest.raises(st.AnnotationError, match="500 characters"):
-        st.assume("(" * 10**6)
+@pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's limits")
+def test_refusals_under_a_cap_on_memory_and_time():
+    subprocess.run([sys.executable, Path(__file__).with_name("refusals.py")], check=True)
 
 
 def test_a_model_of_10_000_leaves(tmp_path):
@@ -60,7 +48,7 @@ def test_a_model_of_10_000_leaves(tmp_path):
 
 
 def test_repr_reads_only_the_edges():
-    assert "shape=(16384, 16384)" in repr(st.ones(16_384, 16_384, dtype=st.int8))
+    assert "shape=(16384, 16384)" in repr(st.ones(16_384, 16_384))
 
 
 def test_compiled_kernels_are_bounded(monkeypatch):

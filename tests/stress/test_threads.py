@@ -40,6 +40,17 @@ def test_names_and_settings_stay_in_their_thread():
     together(work)
 
 
+def test_threads_open_a_returned_model_together():
+    model = st.nn.Sequential(*(st.nn.LayerNorm(2) for _ in range(300)))
+    identity = st.jit(lambda model: model)
+    copies = [identity(model) for _ in range(10)]
+
+    def work(number, barrier):
+        return [(barrier.wait(60), id(copy[0]))[1] for copy in copies]
+
+    assert len({*map(tuple, together(work))}) == 1
+
+
 def test_no_fault_is_lost():
     pick, table = st.jit(lambda x, i: x[i]), st.ones(3)
 

@@ -14,7 +14,7 @@ from ..contracts.hints import ArrayHint
 from ..core.base import TensorBase, box
 from .plan import CannotBuild, Draw, Maker, Plan, Unsuitable
 from .source import untraced
-from .targets import is_key
+from .targets import wants_key
 
 _DTYPES = ("float32", "int32", "bool", "uint32", "uint8", "complex64", "bfloat16", "float16")
 _traced_key = jax.jit(jax.random.key, inline=True)
@@ -40,7 +40,7 @@ def array_maker(plan: Plan, hint: ArrayHint, path: str) -> Maker:
     parts = [_axis(plan, axis, at, len(axes), path) for at, axis in enumerate(axes)]
     stretches = any(axis.broadcast for axis in axes)
     shrunk = plan.option(f"#{path}", ["", f"size 1 on the # axes of {path}"] if stretches else [""])
-    dtypes = [] if is_key(hint) else dtypes_for(hint, path)
+    dtypes = [] if wants_key(hint) else dtypes_for(hint, path)
     dtype = plan.option(
         f"{path}.dtype", [f"{path} of {name}" * bool(at) for at, name in enumerate(dtypes)] or [""], True
     )

@@ -4,7 +4,6 @@ import collections.abc
 import enum
 import inspect
 import re
-import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
 from inspect import Parameter
@@ -13,15 +12,14 @@ from typing import Any, cast
 import jax
 import jaxtyping
 
-from ..contracts.hints import AnnotatedHint, ArrayHint, TreeHint, hint_for
+from ..contracts.hints import UNIONS, AnnotatedHint, ArrayHint, TreeHint, hint_for
 from ..core.base import TensorBase
 from .arrays import array_maker, make_key
 from .plan import CannotBuild, Draw, Maker, Plan, constant
-from .targets import is_key
+from .targets import wants_key
 
 EMPTY: Any = Parameter.empty
 KEY_NAME = re.compile(r"(^|_)(key|rng)$")
-_UNIONS = (typing.Union, types.UnionType)
 
 
 @jax.tree_util.register_pytree_node_class
@@ -72,7 +70,7 @@ def _maker(plan: Plan, annotation: Any, path: str, default: Any) -> Maker:
         return lambda draw: {"first": leaf(draw), "second": leaf(draw)}
     if isinstance(hint, AnnotatedHint) or origin is typing.Annotated:
         return _maker(plan, typing.get_args(annotation)[0], path, default)
-    if origin in _UNIONS:
+    if origin in UNIONS:
         return _union(plan, annotation, path, default)
     if origin is typing.Literal or annotation is bool or isinstance(annotation, enum.EnumMeta):
         values = typing.get_args(annotation) or ((False, True) if annotation is bool else tuple(cast(Any, annotation)))
@@ -96,13 +94,13 @@ def _maker(plan: Plan, annotation: Any, path: str, default: Any) -> Maker:
 
 
 def _takes_key(plan: Plan, annotation: Any, name: str) -> bool:
-    members = typing.get_args(annotation) if typing.get_origin(annotation) in _UNIONS else (annotation,)
+    members = typing.get_args(annotation) if typing.get_origin(annotation) in UNIONS else (annotation,)
     if type(None) in members and plan.group == "arguments":
         return False  # it will be tried both ways
     vague = (EMPTY, Any, object, jax.Array)
     if KEY_NAME.search(name) and any(member in vague for member in members):
         return True
-    return any(is_key(hint) and not any(hint.axes()) for hint in map(hint_for, members))
+    return any(wants_key(hint) and not any(hint.axes()) for hint in map(hint_for, members))
 
 
 def _integer(plan: Plan, name: str, default: Any) -> Maker:

@@ -37,9 +37,9 @@ def python_files(paths: Iterable[Path]) -> Iterator[Path]:
             yield from (here / name for name in scripts if name not in SCRIPTS)
 
 
-def _import_root(file: Path, code: bytes) -> Path:
+def _import_root(file: Path, code: str) -> Path:
     """The directory that the file's dotted name starts from."""
-    dots = re.findall(rb"^[ \t]*from[ \t]+(\.+)", code.removeprefix(b"\xef\xbb\xbf"), re.MULTILINE)
+    dots = re.findall(r"^[ \t]*from[ \t]+(\.+)", code, re.MULTILINE)
     depth = max(map(len, dots), default=0)
     # Namespace packages have no `__init__.py`, so only `src`, or a relative import, shows where they start.
     for level, directory in enumerate(file.parents):
@@ -55,13 +55,13 @@ def _import_root(file: Path, code: bytes) -> Path:
     return file.parents[min(depth, len(file.parents) - 1)]
 
 
-def _search_path(file: Path, code: bytes, root: Path) -> list[str]:
+def _search_path(file: Path, code: str, root: Path) -> list[str]:
     project = next((up for up in file.parents if any((up / mark).exists() for mark in _PROJECT_MARKS)), Path.cwd())
     script_directory = [] if (file.parent / "__init__.py").exists() else [file.parent]
     places = [root, *script_directory, project / "src", project, Path.cwd()]
     # For `from package.module import name`, where `package` is a namespace package above the file.
-    imported = set(re.findall(rb"^[ \t]*(?:from|import)[ \t]+(\w+)", code, re.MULTILINE))
-    places += [up.parent for up in file.parents if os.fsencode(up.name) in imported]
+    imported = set(re.findall(r"^[ \t]*(?:from|import)[ \t]+(\w+)", code, re.MULTILINE))
+    places += [up.parent for up in file.parents if up.name in imported]
     return [str(place) for place in dict.fromkeys(places) if place.is_dir()]
 
 
@@ -88,7 +88,7 @@ class Importer:
     def load(self, file: Path, text: str | None = None) -> ModuleType:
         """Import `file`. An editor gives the `text` that it holds, which may not be what is on disk."""
         file = file.absolute()
-        code = file.read_bytes() if text is None else text.encode()
+        code = importlib.util.decode_source(file.read_bytes()) if text is None else text
         root = _import_root(file, code)
         if root != self._root:
             self.forget()
@@ -107,7 +107,7 @@ class Importer:
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         if text is not None:
             linecache.cache[str(file)] = (len(text), None, io.StringIO(text, None).readlines(), str(file))
-        exec(compile(code if text is None else text, str(file), "exec", dont_inherit=True), vars(module))
+        exec(compile(code, str(file), "exec", dont_inherit=True), vars(module))
         return module
 
 

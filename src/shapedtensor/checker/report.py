@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple, Self, get_args
 
+from ..core.context import printable
+
 Verdict = Literal["symbolic", "sampled", "skipped", "error"]
 
 
@@ -68,8 +70,8 @@ class FunctionReport:
             if finding.line != self.line and (source := linecache.getline(self.file, finding.line).strip()):
                 lines.append(f"    | {source}")
             if rest:
-                lines.append(textwrap.indent(rest, "    "))
-        return "\n".join([*lines, *(self._listing() if shapes else ())])
+                lines += textwrap.indent(rest, "    ").split("\n")
+        return "\n".join(map(printable, [*lines, *(self._listing() if shapes else ())]))
 
     def _listing(self) -> Iterator[str]:
         by_line = collections.defaultdict(list)

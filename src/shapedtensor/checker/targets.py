@@ -44,12 +44,12 @@ class Target:
         return source.definition_line(self.function.__code__)
 
 
-def is_key(hint: Hint) -> bool:
+def wants_key(hint: Hint) -> bool:
     return hint.annotation == jaxtyping.PRNGKeyArray or getattr(hint.annotation, "dtype", None) is jaxtyping.Key
 
 
 def _states_shape(hint: Hint) -> bool:
-    return not is_key(hint) and (isinstance(hint, ArrayHint) or any(map(_states_shape, hint.parts)))
+    return not wants_key(hint) and (isinstance(hint, ArrayHint) or any(map(_states_shape, hint.parts)))
 
 
 def _is_annotated(target: Target) -> bool:

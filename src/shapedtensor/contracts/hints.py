@@ -20,7 +20,7 @@ from .axes import Axis, parse_axes
 from .bindings import Bindings
 
 _CONVERSIONS = {"Float": ".float()", "Inexact": ".float()", "Int": ".long()", "Bool": ".bool()"}
-_UNIONS = (typing.Union, types.UnionType)
+UNIONS = (typing.Union, types.UnionType)
 
 
 class Hint(abc.ABC):
@@ -58,7 +58,7 @@ class Hint(abc.ABC):
 class PlainHint(Hint):
     def __init__(self, annotation: Any) -> None:
         super().__init__(annotation)
-        options = typing.get_args(annotation) if typing.get_origin(annotation) in _UNIONS else (annotation,)
+        options = typing.get_args(annotation) if typing.get_origin(annotation) in UNIONS else (annotation,)
         # A protocol, or a metaclass with its own `isinstance`, may look at more than the class.
         self.by_class = annotation is Any or all(
             isinstance(option, type)
@@ -219,10 +219,10 @@ def hint_for(annotation: Any) -> Hint:
     if origin is Annotated:
         if has_shapes(inner := hint_for(arguments[0])):
             return AnnotatedHint(annotation, [inner, PlainHint(Annotated[(object, *arguments[1:])])])
-    elif origin in _UNIONS or is_collection:
+    elif origin in UNIONS or is_collection:
         parts = [hint_for(argument) for argument in arguments if argument is not ...]
         if any(map(has_shapes, parts)):
-            if origin in _UNIONS:
+            if origin in UNIONS:
                 return UnionHint(annotation, parts)
             return ContainerHint(annotation, origin, parts, fixed=origin is tuple and ... not in arguments)  # pyright: ignore[reportArgumentType]
     return PlainHint(annotation)

@@ -49,6 +49,11 @@ def show(value: object) -> str:
     return str(value) if is_symbolic(value) else f"<{type(value).__name__}>"
 
 
+def printable(text: str) -> str:
+    """One line for a terminal, in which a user's control characters are spelt out."""
+    return "".join(each if each.isprintable() or each == "\t" else repr(each)[1:-1] for each in text)
+
+
 def user_line() -> str:
     """The file and line of the innermost frame outside this package and the libraries under it."""
     frame = sys._getframe(1)

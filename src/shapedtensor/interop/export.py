@@ -12,7 +12,7 @@ import jax
 from ..checker.arrays import dtypes_for
 from ..checker.sizes import Sizes, Variable, expression, identifier
 from ..checker.symbols import replacing, traced_power
-from ..checker.targets import is_key, target_for
+from ..checker.targets import target_for, wants_key
 from ..contracts.axes import Axis
 from ..contracts.bindings import Bindings
 from ..contracts.contract import Contract
@@ -61,7 +61,7 @@ def _symbolic_sizes(contract: Contract, known: dict[str, Any]) -> dict[str, Any]
 
 
 def _specification(hint: Hint | None, name: str, shape_of: Callable[[Axis], Sequence[Any]]) -> Any:
-    if hint is not None and is_key(hint):
+    if hint is not None and wants_key(hint):
         return jax.eval_shape(jax.random.key, 0)
     if isinstance(hint, UnionHint):
         return _specification(hint.parts[0], name, shape_of)
@@ -88,13 +88,10 @@ def export(fn: Callable[..., Any], /, *, platforms: Sequence[str] | None = None,
         given = inspect.signature(fn.func).bind_partial(*fn.args, **fn.keywords).arguments
         return export(fn.func, platforms=platforms, **given | fixed)
     receiver = getattr(fn, "__self__", fn if hasattr(fn, "__dataclass_fields__") else None)
-    method = (
-        type(fn).forward
-        if isinstance(fn, Module)
-        else type(fn).__call__
-        if receiver is fn
-        else getattr(fn, "__func__", fn)
-    )
+    if receiver is fn:
+        method = type(fn).forward if isinstance(fn, Module) else type(fn).__call__
+    else:
+        method = getattr(fn, "__func__", fn)
     if (target := target_for(method, receiver and type(receiver))) is None:
         raise AnnotationError('export: the function has no shape annotation, such as Float[ShapedTensor, "b d"].')
     contract = target.contract
@@ -109,13 +106,9 @@ def export(fn: Callable[..., Any], /, *, platforms: Sequence[str] | None = None,
     def shape_of(axis: Axis) -> Sequence[Any]:
         if axis.variadic and axis.name in bindings.variadics:
             return bindings.variadics[axis.name][0]
-        return (
-            [axis.expression.evaluate(sizes)]
-            if axis.expression
-            else [sizes[axis.name]]
-            if axis.name
-            else next(anonymous)
-        )
+        if axis.expression:
+            return [axis.expression.evaluate(sizes)]
+        return [sizes[axis.name]] if axis.name else next(anonymous)
 
     names = [item.name for item in parameters if item.name not in fixed]
 

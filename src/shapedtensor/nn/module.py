@@ -15,7 +15,7 @@ from jax.core import Tracer
 
 from ..core import dtypes
 from ..core.base import is_tensor
-from ..core.context import show
+from ..core.context import printable, show
 from ..core.errors import DTypeError
 from ..shaped_tensor import ShapedTensor
 from ..transforms import trees
@@ -139,7 +139,7 @@ class Module(Immutable, eqx.Module):
         return output
 
     def __repr__(self) -> str:
-        members = self._named_members(settings=True)
+        members = {printable(name): value for name, value in self._named_members(settings=True).items()}
         settings = [f"{name}={_brief(value)}" for name, value in members.items() if not _has_module(value)]
         children = [f"({name}): {value!r}" for name, value in members.items() if _has_module(value)]
         lines = [", ".join(settings)] * bool(settings) + children

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from ..core.context import show
+from ..core.context import printable, show
 from ..core.guards import runtime_checks
 from ..ops.making.random import key
 from ..transforms import boundary
@@ -53,7 +53,7 @@ def summary(model: Module, *inputs: Any, **kwargs: Any) -> None:
         output, size = outputs.get(name, ("", None))
         count = sum(parameter.numel() for parameter in module.parameters())
         sizes = _size(_bytes(module)), "" if size is None else _size(size)
-        rows.append((name or "(model)", type(module).__name__, output, f"{count:,}", *sizes))
+        rows.append((printable(name) or "(model)", type(module).__name__, output, f"{count:,}", *sizes))
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = [(str.ljust if at < 3 else str.rjust)(cell, widths[at]) for at, cell in enumerate(row)]

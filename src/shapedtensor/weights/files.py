@@ -17,7 +17,7 @@ import safetensors.numpy
 from ..core import faults, host
 from ..core.base import box, is_tensor
 from ..shaped_tensor import ShapedTensor
-from .state import fill, is_key, is_number, stored_leaves
+from .state import HostValue, fill, is_key, stored_leaves
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
@@ -161,7 +161,7 @@ def _contents(path: Path, reader: _Reader) -> dict[str, _Stored]:
         try:
             contents[name] = _Stored(file, tuple(reader.handle(file).get_slice(name).get_shape()))
         except safetensors.SafetensorError:
-            raise FileFormatError(f"{path} says that {name} is in {file.name}, but it is not.") from None
+            raise FileFormatError(f"{path} says that {name!r} is in {file.name!r}, but it is not.") from None
     return contents
 
 
@@ -179,7 +179,7 @@ def load(path: PathLike, like: Any = None, *, strict: bool = True) -> Any:
         contents = _contents(_entry_point(Path(path)), reader)
 
         def read(name: str, old: Any) -> Any:
-            if is_number(old) or isinstance(old, np.ndarray | np.number):
+            if isinstance(old, HostValue):
                 return reader.exact(name, contents[name])
             return reader.tensor(name, contents[name], None if old is None or is_key(old) else np.dtype(old.dtype))
 

@@ -10,13 +10,14 @@ from jax.core import Tracer
 
 from ..core import dtypes
 from ..core.base import box, is_placeholder, is_tensor
-from ..core.context import show_shape
+from ..core.context import printable, show_shape
 from ..core.errors import ShapeError
 from ..ops.making.entry import tensor
 from ..shaped_tensor import ShapedTensor
 from . import names
 
 T = TypeVar("T")
+HostValue = int | float | np.ndarray | np.number
 
 _ROOT = "tensor"  # the name of a value that is the whole tree
 
@@ -31,10 +32,6 @@ def is_key(value: Any) -> bool:
     return isinstance(value, jax.Array | jax.ShapeDtypeStruct) and jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, bool | int | float)
-
-
 def stored_leaves(tree: Any) -> dict[str, Any]:
     """The tensors, arrays, keys and numbers that make up a tree's state."""
     found = {}
@@ -42,7 +39,7 @@ def stored_leaves(tree: Any) -> dict[str, Any]:
         if is_tensor(node):
             if is_placeholder(node) or not getattr(node, "_persistent", True):
                 continue
-        elif not (isinstance(node, jax.Array | jax.ShapeDtypeStruct | np.ndarray | np.number) or is_number(node)):
+        elif not isinstance(node, jax.Array | jax.ShapeDtypeStruct | HostValue):
             # A function is part of the code, but anything else would be lost.
             if jax.tree_util.all_leaves([node]) and not callable(node):
                 raise TypeError(f"{name or 'the tree'} is a {type(node).__name__}, which a state dict cannot hold.")
@@ -74,7 +71,7 @@ def _stored_shape(leaf: Any) -> tuple[int, ...]:
 
 def _like(old: Any, value: Any) -> Any:
     """`value` in the form of the leaf that it replaces: its class, dtype, role and devices."""
-    if is_number(old):
+    if isinstance(old, int | float):
         return type(old)(np.asarray(value).item())
     if isinstance(old, np.ndarray | np.number):
         return np.array(value, old.dtype)[()]
@@ -104,7 +101,7 @@ def fill(model: T, shapes: Mapping[str, tuple[int, ...]], read: Callable[[str, A
         problems += [f"missing: {name}" for name in wanted if name not in shapes]
         problems += [f"unexpected: {name}" for name in shapes if name not in wanted]
     if problems:
-        raise StateError("\n  ".join(["the state does not fit the model.", *problems]))
+        raise StateError("\n  ".join(["the state does not fit the model.", *map(printable, problems)]))
 
     def visit(name: str, node: Any) -> Any:
         name = name or _ROOT
@@ -113,7 +110,7 @@ def fill(model: T, shapes: Mapping[str, tuple[int, ...]], read: Callable[[str, A
         try:
             return _like(node, read(name, node))
         except (TypeError, OverflowError) as error:
-            raise type(error)(f"{name}: {error}") from None
+            raise type(error)(f"{printable(name)}: {error}") from None
 
     return names.rewrite(model, visit)
 

@@ -20,7 +20,7 @@ from ...core.op import op
 from ...core.operands import Operand, Scalar
 from ...core.promotion import fitted, widened
 from ...ops.pointwise.elementwise import Function, compute, in_floats
-from .windows import along
+from .windows import lying_along
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -118,7 +118,7 @@ def prelu(input: ShapedTensor, weight: ShapedTensor) -> ShapedTensor:
         return _activate(_leaky, input, weight.array.reshape(()))
     fix = f"It has one slope, or one for each channel on axis 1 of input {show_shape(input.shape)}."
     shapes.require_shape(weight.shape, input.shape[1:2] or (1,), "weight", fix)
-    return _activate(_leaky, input, along(weight.array, 1 - input.ndim))
+    return _activate(_leaky, input, lying_along(weight.array, 1 - input.ndim))
 
 
 @op

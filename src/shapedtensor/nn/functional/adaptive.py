@@ -18,7 +18,7 @@ from ...core.op import op
 from ...core.promotion import widen
 from ...core.shapes import Shape
 from .pooling import flat_positions, largest
-from .windows import along, numpy_for, require_filled, require_spatial, take
+from .windows import lying_along, numpy_for, require_filled, require_spatial, take
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -56,8 +56,8 @@ def bin_means(array: jax.Array, sizes: Shape) -> jax.Array:
         if lengths is None:
             lengths = jnp.full((1, 1), bins.shape[axis])
         else:
-            bins = jnp.where(along(jnp.arange(bins.shape[axis]) < lengths, axis), bins, 0)
-        array = numerics.divide(bins.sum(axis), along(lengths[:, 0], axis).astype(array.dtype))
+            bins = jnp.where(lying_along(jnp.arange(bins.shape[axis]) < lengths, axis), bins, 0)
+        array = numerics.divide(bins.sum(axis), lying_along(lengths[:, 0], axis).astype(array.dtype))
     return array
 
 

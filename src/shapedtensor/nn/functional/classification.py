@@ -18,7 +18,7 @@ from ...core.promotion import cast, result_type, widen, widened
 from ...ops.reducing.softmax import shifted
 from .losses import Reduction, chosen_reduction, mismatch, reduced
 from .noise import require_probability
-from .windows import along
+from .windows import lying_along
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -103,7 +103,7 @@ def cross_entropy(
     log_total = jnp.log(jnp.exp(logits).sum(axis, keepdims=True))
     weighted = logits - log_total
     if weight is not None:
-        weighted *= along(cast(weight, logits.dtype), axis - input.ndim)
+        weighted *= lying_along(cast(weight, logits.dtype), axis - input.ndim)
     smoothing = label_smoothing / cast(input.shape[axis], logits.dtype)
 
     if target.shape == input.shape and dtypes.is_floating(target.dtype):

@@ -21,7 +21,7 @@ from ...core.op import op
 from ...core.promotion import widen, widened
 from ...core.shapes import Shape
 from ...cpu.rewrite import for_cpu
-from .windows import Window, along, is_negative, per_axis, require_filled, require_spatial, sliding
+from .windows import Window, is_negative, lying_along, per_axis, require_filled, require_spatial, sliding
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -81,7 +81,7 @@ def _with_bias(
         batched = images.ndim == filters.ndim
         result = correlate(images if batched else images[None], filters, half=exact != input.dtype)
         result = result if batched else result[0]
-        return result + along(offset[0], 1 - filters.ndim) if offset else result
+        return result + lying_along(offset[0], 1 - filters.ndim) if offset else result
 
     return wrap(numerics.overflow_checked(affine, *arrays).astype(input.dtype))
 

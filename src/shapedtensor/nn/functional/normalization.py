@@ -21,7 +21,7 @@ from ...core.errors import ShapeError
 from ...core.op import op
 from ...core.promotion import widen, widened
 from ...core.shapes import Shape
-from .windows import along, is_negative
+from .windows import is_negative, lying_along
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -84,9 +84,9 @@ def rescaled(
     array: jax.Array, input: ShapedTensor, weight: ShapedTensor | None, bias: ShapedTensor | None, axis: int = -1
 ) -> ShapedTensor:
     if weight is not None:
-        array *= along(widen(weight), axis)
+        array *= lying_along(widen(weight), axis)
     if bias is not None:
-        array += along(widen(bias), axis)
+        array += lying_along(widen(bias), axis)
     return wrap(array.astype(input.dtype))
 
 

@@ -24,7 +24,7 @@ from ...core.errors import ShapeError
 from ...core.op import op
 from ...core.promotion import widen
 from ...core.shapes import Shape
-from .windows import Window, along, is_negative, per_axis, require_filled, require_spatial, sliding
+from .windows import Window, is_negative, lying_along, per_axis, require_filled, require_spatial, sliding
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -64,7 +64,7 @@ def flat_positions(shape: Shape, count: int) -> jax.Array:
 
 def largest(values: jax.Array, places: jax.Array, axis: int, first: Any = 0) -> tuple[jax.Array, jax.Array]:
     """Both arrays at the first maximum, or the last NaN, of `values` along `axis`, from `first` on."""
-    steps = along(jnp.arange(values.shape[axis]), axis)
+    steps = lying_along(jnp.arange(values.shape[axis]), axis)
     last_nan = jnp.where(jnp.isnan(values), steps, -1).max(axis, keepdims=True)
     chosen = jnp.where(last_nan >= 0, last_nan, jnp.maximum(values.argmax(axis, keepdims=True), first))
     pick = functools.partial(jnp.take_along_axis, indices=chosen, axis=axis, mode="clip")
@@ -77,12 +77,12 @@ def _window_maxima(values: jax.Array, places: jax.Array, window: Window) -> tupl
     first = shapes.ceil_div((-window.starts(values.shape)).clip(min=0), window.dilation)
     if not window.is_small(values.shape):
         stacks = window.stacked(values, lowest), window.stacked(places)
-        return largest(*stacks, window.axis, along(first, window.axis - 1))
+        return largest(*stacks, window.axis, lying_along(first, window.axis - 1))
     (best, place), *rest = zip(window.taps(values, lowest), window.taps(places), strict=True)
     for step, (value, position) in enumerate(rest, 1):
         wins = (value > best) | jnp.isnan(value)
         if step * window.dilation < window.before + window.dilation:
-            wins |= along(first == step, window.axis)
+            wins |= lying_along(first == step, window.axis)
         best, place = jnp.where(wins, value, best), jnp.where(wins, position, place)
     return best, place
 
@@ -111,7 +111,7 @@ def _avg_pool(input: ShapedTensor, windows: list[Window], count_padding: bool, d
     def covered(window: Window) -> jax.Array:
         starts, margin = window.starts(input.shape), window.before if count_padding else 0
         ends = jnp.minimum(starts + window.size, input.shape[window.axis] + margin)
-        return along(ends - jnp.maximum(starts, -margin), window.axis)
+        return lying_along(ends - jnp.maximum(starts, -margin), window.axis)
 
     if input.dtype != dtypes.default_int():
         dtypes.require_floating(input.dtype)

@@ -25,7 +25,7 @@ from ...core.op import op
 from ...core.promotion import widened
 from ...core.shapes import Shape
 from .adaptive import bin_means
-from .windows import along, is_negative, numpy_for, per_axis, require_filled, take
+from .windows import is_negative, lying_along, numpy_for, per_axis, require_filled, take
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -81,7 +81,7 @@ def _interpolated(array: jax.Array, axis: int, new: int, step: Any, reach: int, 
     weights = [_filter(abs(fraction - tap), reach, False, xp) for tap in taps]
 
     def blend(array: jax.Array) -> jax.Array:
-        terms = (take(array, at, axis) * along(weight, axis) for at, weight in zip(positions, weights, strict=True))
+        terms = (take(array, at, axis) * lying_along(part, axis) for at, part in zip(positions, weights, strict=True))
         return functools.reduce(operator.add, terms)
 
     if xp is not np or old * new > _LARGEST_MATRIX:
@@ -109,8 +109,8 @@ def _antialiased(array: jax.Array, axis: int, new: int, step: Any, reach: int) -
     distances = abs(positions.astype(array.dtype) - centres + 0.5) / stretch
     weights = xp.where(positions < ends, _filter(distances, reach, True, xp), 0)
     total = weights.sum(1, keepdims=True)
-    taps = jnp.where(along(positions < ends, axis), take(array, xp.minimum(positions, old - 1), axis), 0)
-    return (taps * along(weights / xp.where(total == 0, 1, total), axis)).sum(axis)
+    taps = jnp.where(lying_along(positions < ends, axis), take(array, xp.minimum(positions, old - 1), axis), 0)
+    return (taps * lying_along(weights / xp.where(total == 0, 1, total), axis)).sum(axis)
 
 
 def _scaled(size: int, factor: float) -> int:

@@ -15,7 +15,7 @@ from ...core.op import op
 from ...core.operands import Scalar
 from ...core.promotion import cast, widen
 from .normalization import require_per_channel, require_spread, rescaled, standardised
-from .windows import along
+from .windows import lying_along
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -48,7 +48,7 @@ def _with_running_stats(
     stats = [lax.stop_gradient(widen(tensor)) for tensor in tracked]
     channel = 1 - input.ndim
     if axes is None:
-        result = (widen(input) - along(stats[0], channel)) * along(lax.rsqrt(stats[1] + eps), channel)
+        result = (widen(input) - lying_along(stats[0], channel)) * lying_along(lax.rsqrt(stats[1] + eps), channel)
     else:
         count = math.prod(input.shape[axis] for axis in axes)
         require_spread(input, count, "Use more data, or the running statistics, as a model does after .eval().")

@@ -57,7 +57,7 @@ def numpy_for(*sizes: int) -> Any:
     return jnp if any(map(is_symbolic, sizes)) else np
 
 
-def along(vector: Any, axis: int) -> jax.Array:
+def lying_along(vector: Any, axis: int) -> jax.Array:
     """`vector`, shaped so that its last axis broadcasts along the negative `axis` of an array."""
     return jnp.asarray(vector).reshape(*vector.shape, *[1] * (-1 - axis))
 

@@ -35,12 +35,9 @@ def size(value: Any, name: str) -> int:
     return value
 
 
-def per_axis(value: Sizes, count: int, name: str) -> tuple[int, ...]:
+def sizes(value: Sizes, name: str) -> tuple[int, ...]:
     value = statics.plain(value)
-    values = value if isinstance(value, tuple) else (value,) * count
-    if len(values) != count:
-        raise ValueError(f"{name} must be an integer, or {count} of them, not {value}.")
-    return tuple(size(item, name) for item in values)
+    return tuple(size(item, name) for item in (value if isinstance(value, tuple) else (value,)))
 
 
 class Maker:

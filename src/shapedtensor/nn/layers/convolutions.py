@@ -16,8 +16,9 @@ from ...core.errors import ShapeError
 from ...core.operands import Key
 from ...shaped_tensor import ShapedTensor
 from .. import functional as F
+from ..functional.windows import per_axis
 from ..module import Module
-from .building import Input, Maker, Sizes, per_axis, setting, size
+from .building import Input, Maker, Sizes, setting, size, sizes
 
 PaddingMode = Literal["zeros", "reflect", "replicate", "circular"]
 
@@ -53,10 +54,10 @@ class _Convolution(Module):
         key: Key | None = None,
     ) -> None:
         self.in_channels, self.out_channels = size(in_channels, "in_channels"), size(out_channels, "out_channels")
-        self.kernel_size = per_axis(kernel_size, self._axes, "kernel_size")
-        self.stride = per_axis(stride, self._axes, "stride")
-        self.padding = padding if isinstance(padding, str) else per_axis(padding, self._axes, "padding")
-        self.dilation = per_axis(dilation, self._axes, "dilation")
+        self.kernel_size = self._per_axis(kernel_size, "kernel_size")
+        self.stride = self._per_axis(stride, "stride")
+        self.padding = padding if isinstance(padding, str) else self._per_axis(padding, "padding", least=0)
+        self.dilation = self._per_axis(dilation, "dilation")
         self.groups = size(groups, "groups")
         statics.validate("padding_mode", padding_mode, PaddingMode, "zeros, reflect, replicate or circular")
         self.padding_mode = padding_mode
@@ -68,6 +69,9 @@ class _Convolution(Module):
         fan, make = second // groups * math.prod(self.kernel_size), Maker(key, device, dtype)
         self.weight = make.uniform(fan, first, second // groups, *self.kernel_size)
         self.bias = make.uniform(fan, self.out_channels) if bias else None
+
+    def _per_axis(self, value: Sizes, name: str, least: int = 1) -> tuple[int, ...]:
+        return per_axis(sizes(value, name), self._axes, name, least)
 
     def _convolve(self, function: Any, input: ShapedTensor) -> ShapedTensor:
         padding = self.padding
@@ -151,7 +155,7 @@ class ConvTranspose2d(_Convolution):
             dtype,
             key=key,
         )
-        self.output_padding = per_axis(output_padding, 2, "output_padding")
+        self.output_padding = self._per_axis(output_padding, "output_padding", least=0)
 
     @checked
     def forward(

@@ -5,7 +5,6 @@ from __future__ import annotations
 from jaxtyping import Float, Int
 
 from ...contracts import checked
-from ...core import statics
 from ...core.devices import DeviceLike
 from ...core.dtypes import DTypeLike
 from ...core.errors import ShapeError
@@ -16,12 +15,7 @@ from .. import functional as F
 from .. import scope
 from ..module import Module
 from ..parameters import Buffer
-from .building import Input, Maker, Sizes, per_axis, setting, size
-
-
-def _trailing(shape: Sizes) -> tuple[int, ...]:
-    shape = statics.plain(shape)
-    return per_axis(shape, len(shape) if isinstance(shape, tuple) else 1, "normalized_shape")
+from .building import Input, Maker, Sizes, setting, size, sizes
 
 
 class LayerNorm(Module):
@@ -47,7 +41,7 @@ class LayerNorm(Module):
         *,
         key: Key | None = None,
     ) -> None:
-        self.normalized_shape, self.eps = _trailing(normalized_shape), eps
+        self.normalized_shape, self.eps = sizes(normalized_shape, "normalized_shape"), eps
         make = Maker(key, device, dtype)
         self.weight = make.full(1, *self.normalized_shape) if elementwise_affine else None
         self.bias = make.full(0, *self.normalized_shape) if elementwise_affine and bias else None
@@ -78,7 +72,7 @@ class RMSNorm(Module):
         *,
         key: Key | None = None,
     ) -> None:
-        self.normalized_shape, self.eps = _trailing(normalized_shape), eps
+        self.normalized_shape, self.eps = sizes(normalized_shape, "normalized_shape"), eps
         self.weight = Maker(key, device, dtype).full(1, *self.normalized_shape) if elementwise_affine else None
 
     @checked

@@ -12,11 +12,12 @@ from jax import lax
 from jaxtyping import Float
 
 from ...contracts.checked import op_contract
-from ...core import contractions, dtypes, numerics, shapes
+from ...core import contractions, dtypes, shapes
 from ...core.base import is_symbolic, wrap
 from ...core.op import op
 from ...core.passes import anywhere
 from ...core.promotion import widen
+from ..reducing.norms import p_norm
 
 if TYPE_CHECKING:
     from ...shaped_tensor import ShapedTensor
@@ -29,12 +30,9 @@ _CANCELLED = 2.0**-5
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def _length(difference: jax.Array, p: float) -> jax.Array:
-    size = jnp.abs(difference)
     if p == 0:
-        return jnp.sign(size).sum(-1)
-    if p == math.inf:
-        return numerics.extreme(size, (size.ndim - 1,), largest=True)
-    return jnp.sqrt((size * size).sum(-1)) if p == 2 else (size**p).sum(-1) ** (1 / p)
+        return jnp.sign(jnp.abs(difference)).sum(-1)  # which, unlike a norm, keeps NaN
+    return p_norm(difference, p, (difference.ndim - 1,))[..., 0]
 
 
 @_length.defjvp

@@ -39,7 +39,7 @@ def nonzero_static(input: ShapedTensor, *, size: int, fill_value: int = -1) -> S
     if not input.ndim or size == 0 or 0 in input.shape:
         return wrap(jnp.full((size, input.ndim), filler))
     found = input.array.ravel() != 0
-    rows = jnp.where(found, jnp.cumsum(found) - 1, size)
+    rows = jnp.where(found, ranks(found, found.size), size)
     flat = jnp.full(size, -1, word).at[rows].set(lax.iota(word, found.size), mode="drop")
     columns = [flat // math.prod(input.shape[axis + 1 :]) % length for axis, length in enumerate(input.shape)]
     return wrap(jnp.where(flat[:, None] < 0, filler, jnp.stack(columns, -1)))

@@ -13,6 +13,7 @@ from ...core.guards import guard
 from ...core.indices import copy_elements, safe_indices, scatter_product
 from ...core.numerics import overflow_checked
 from ...core.promotion import widened
+from ..reducing.scans import running_sum
 
 # For each leading axis, indices that are known to be in range, or `None` for the whole axis.
 Places: TypeAlias = tuple[jax.Array | None, ...]
@@ -41,7 +42,7 @@ def touched(shape: shapes.Shape, places: Places) -> jax.Array:
 
 def ranks(mask: jax.Array, limit: int) -> jax.Array:
     """For each true element, how many come before it in row-major order. Every entry is below `limit`."""
-    return jnp.clip(jnp.cumsum(mask).reshape(mask.shape) - 1, 0, limit - 1)
+    return jnp.clip(running_sum(mask.ravel().astype(dtypes.default_int()), 0).reshape(mask.shape) - 1, 0, limit - 1)
 
 
 def in_range(indices: jax.Array, axis: int, size: int, *, negative: bool = False) -> jax.Array:
