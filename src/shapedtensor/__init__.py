@@ -109,7 +109,7 @@ from .ops.making.random import (
     randperm,
     split_key,
 )
-from .ops.making.ranges import arange, linspace, logspace, meshgrid, tril_indices, triu_indices
+from .ops.making.ranges import arange, cartesian_prod, linspace, logspace, meshgrid, tril_indices, triu_indices
 from .ops.memory.conversion import cpu, cuda, item, numpy, to, tolist, type_as
 from .ops.memory.hardware import devices, is_pinned, pin_memory, symbols
 from .ops.memory.limits import finfo, iinfo, is_floating_point
@@ -313,6 +313,7 @@ __all__ = [
     "broadcast_to",
     "bucketize",
     "call",
+    "cartesian_prod",
     "cat",
     "cdist",
     "cdouble",

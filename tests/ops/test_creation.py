@@ -56,6 +56,7 @@ test_ranges = table(
     case(lambda lib: lib.logspace(0, 4, 5, dtype=lib.int32)),
     case(lambda a, b, lib: [lib.linspace(a, b, 5), lib.logspace(a, 1, 3, 2)], floats(), floats(seed=1), grad=False),
     case(lambda a, b, lib: lib.meshgrid(a, b, a[0], indexing="xy"), floats(2), floats(3)),
+    case(lambda a, b, lib: [lib.cartesian_prod(a, b, a), lib.cartesian_prod(a)], floats(2), floats(3)),
     case(lambda a, lib: lib.meshgrid([a, a], indexing="ij"), floats(300, dtype="bfloat16"), grad=False),
     case(lambda lib: [lib.tril_indices(3, 5, offset) for offset in (-9, -1, 3, 2**40)]),
     case(lambda lib: [lib.triu_indices(5, 3, offset) for offset in (-9, -2, 1, 3)] + [lib.triu_indices(0, 2)]),

@@ -222,6 +222,21 @@ def meshgrid(*tensors: ShapedTensor, indexing: Literal["ij", "xy"] | None = None
     return tuple(map(grid, tensors, axes))
 
 
+@op
+def cartesian_prod(*tensors: ShapedTensor) -> ShapedTensor:
+    """Every way to take one element from each of `k` vectors, as the rows of `[n_1 * ... * n_k, k]`.
+
+    As in PyTorch, one vector is returned as it is.
+
+    >>> st.cartesian_prod(st.tensor([1, 2]), st.tensor([3])).tolist()
+    [[1, 3], [2, 3]]
+    """
+    for position, item in enumerate(tensors):
+        shapes.require_rank(item.shape, 1, 1, f"the tensor at position {position}")
+    columns = [grid.array.ravel() for grid in meshgrid(*tensors)]
+    return wrap(jnp.stack(columns, -1) if len(columns) > 1 else columns[0])
+
+
 def _count_below(rows: int, columns: int, offset: int) -> int:
     """The number of elements on and under a diagonal."""
 
