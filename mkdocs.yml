@@ -16,8 +16,10 @@ plugins:
           options:
             # Methods are bound by assignment, which only the running class shows.
             force_inspection: true
-            extensions: [docs/fence_examples.py]
+            extensions: [docs/reference.py]
             filters: ["!^_", "!^TYPE_CHECKING$"]
+            merge_init_into_class: true
+            show_bases: false
             show_source: false
             show_root_toc_entry: false
             separate_signature: true
@@ -41,6 +43,7 @@ nav:
   - architecture.md
   - API:
       - st: api/st.md
+      - ShapedTensor: api/tensor.md
       - st.nn: api/nn.md
       - st.nn.functional: api/functional.md
       - st.linalg and st.fft: api/algebra.md

@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -180,7 +181,7 @@ def read_text(path: Path | None) -> str:
         # Python's help topics quote one another, so repeated paragraphs would leak into the held-out text.
         return "\n\n".join(dict.fromkeys("\n\n".join(topics.values()).split("\n\n")))
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
     except (OSError, UnicodeDecodeError) as error:
         sys.exit(f"Cannot read {path} as UTF-8 text: {error}")
 
@@ -214,7 +215,8 @@ def main() -> None:
     print(f"held-out loss, transformer: {st.jit(Transformer.loss)(model, windows):.3f}")
     print(f"held-out loss, bigram:      {bigram_loss(training, windows, len(alphabet)):.3f}")
     print("\nA sample:")
-    print("".join(map(chr, alphabet[sample(model, held_out[:CONTEXT], 400, sample_key).numpy()])))
+    letters = map(chr, alphabet[sample(model, held_out[:CONTEXT], 400, sample_key).numpy()])
+    print("".join(letter if letter.isprintable() or letter.isspace() else "?" for letter in letters))
     show_a_shape_bug(model, windows)
 
 

@@ -59,7 +59,7 @@ def test_data_parallel_losses_match(tmp_path):
 
 
 def test_text_as_people_save_it(tmp_path):
-    (path := tmp_path / "my tëxt.txt").write_bytes("Déjà\r\nvu".encode("utf-8-sig"))
+    (path := tmp_path / "my tëxt.txt").write_bytes("De\u0301jà\r\nvu".encode("utf-8-sig"))
     assert demo.read_text(path) == "Déjà\nvu"
     path.write_bytes(b"\xff\xfe")
     with pytest.raises(SystemExit, match="UTF-8"):
