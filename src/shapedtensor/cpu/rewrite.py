@@ -109,7 +109,7 @@ def _apply(equation: JaxprEqn, operands: list[Value]) -> list[Value]:
     if (lower := _lowering(equation)) is not None:
         result = lower(*(operands if primitive.name == "conv_general_dilated" else map(orders.as_array, operands)))
         if result is not None:
-            return result if primitive.multiple_results else [result]
+            return result if isinstance(result, list) else [result]
     elif (program := _called(equation)) is not None:
         if any_reordered or _has_work(equation):
             return _evaluate(program, operands[1:] if primitive.name == "cond" else operands)
