@@ -1,5 +1,6 @@
 """`st.jit` rewrites a whole program for the CPU, and stock `jax.jit` does not. They must agree."""
 
+import itertools
 import re
 
 import jax
@@ -9,6 +10,7 @@ from oracle import floats
 
 import shapedtensor as st
 import shapedtensor.nn.functional as F
+from shapedtensor.cpu import orders
 
 IMAGES, FILTERS = st.tensor(floats(4, 8, 12, 12)), st.tensor(floats(8, 8, 3, 3)) / 8
 ROWS, WEIGHT = st.tensor(floats(160, 8)), st.tensor(floats(72, 8))
@@ -43,10 +45,21 @@ def test_images_with_their_channels_last(between):
     assert_agree(st.value_and_grad(loss, (0, 1), has_aux=True), IMAGES, FILTERS)
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 4), (2, 1, 6, 2), (1, 4, 6, 1), (1, 1)])
+def test_every_reshape_of_a_reordered_array(shape):
+    array = np.arange(np.prod(shape)).reshape(shape)
+    sizes = [size for size in range(1, 25) if array.size % size == 0]
+    targets = [new for rank in range(5) for new in itertools.product(sizes, repeat=rank) if np.prod(new) == array.size]
+    for order, target in itertools.product(itertools.permutations(range(array.ndim)), targets):
+        if (result := orders._reshaped(orders.Reordered(array.transpose(order), order), target)) is not None:
+            result = result.held.transpose(np.argsort(result.order)) if isinstance(result, orders.Reordered) else result
+            np.testing.assert_array_equal(result, array.reshape(target), strict=True)
+
+
 def test_no_image_is_copied_between_layers():
     def network(x, w):
         for _ in range(3):
-            x = F.max_pool2d(convolve(x, w).relu(), 1) + x
+            x = F.max_pool2d(F.group_norm(convolve(x, w), 2).relu(), 1) + x * F.adaptive_avg_pool2d(x, 1)
         return x
 
     program = st.jit(lambda x, w: network(convolve(x, w), w)).lower(IMAGES, FILTERS).compile().as_text()

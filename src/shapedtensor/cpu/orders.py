@@ -3,6 +3,9 @@
 XLA's CPU convolutions need the channels last, and it would copy each image there and back.
 """
 
+import bisect
+import itertools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
@@ -80,6 +83,22 @@ def _operand(value: Value, order: Order) -> jax.Array:
     return lax.transpose(value, order) if np.ndim(value) else value
 
 
+def _reshaped(value: Reordered, shape: Sequence[int]) -> Value | None:
+    """A reshape needs no copy if the axes that it merges lie side by side."""
+    sizes = [value.held.shape[value.order.index(axis)] for axis in range(len(value.order))]
+    if 0 in sizes or not all(type(size) is int for size in (*sizes, *shape)):
+        return None
+    starts, new_starts = ([*itertools.accumulate(each[:-1], operator.mul, initial=1)] for each in (sizes, shape))
+    # A run is the axes, old and new, between two places where both shapes begin an axis.
+    shared = sorted({*starts} & {*new_starts})
+    held = [(bisect.bisect(shared, starts[axis]), axis) for axis in value.order if sizes[axis] != 1]
+    runs = [*dict.fromkeys([*(run for run, _ in held), *range(1, len(shared) + 1)])]
+    if held != sorted(held, key=lambda item: (runs.index(item[0]), item[1])):
+        return None
+    order = sorted(range(len(shape)), key=lambda axis: runs.index(bisect.bisect(shared, new_starts[axis])))
+    return reordered(value.held.reshape([shape[axis] for axis in order]), order)
+
+
 def apply_in_place(name: str, bind: Callable[..., list[Any]], operands: list[Value], params: Any) -> list[Value] | None:
     """A primitive's results, in the order of its first reordered operand, or `None` if it cannot work in that."""
     order = result_order = next(operand.order for operand in operands if isinstance(operand, Reordered))
@@ -95,6 +114,8 @@ def apply_in_place(name: str, bind: Callable[..., list[Any]], operands: list[Val
         result_order = tuple(map(sorted(kept).index, kept))
     elif name == "transpose":
         return [reordered(operands[0].held, [params["permutation"].index(axis) for axis in order])]
+    elif name == "reshape" and params["dimensions"] is None:
+        return None if (result := _reshaped(operands[0], params["new_sizes"])) is None else [result]
     else:
         return None
     return [reordered(held, result_order) for held in bind(*(_operand(each, order) for each in operands), **changes)]

@@ -149,9 +149,11 @@ def group_norm(
             f"the {channels} channels on axis 1 of input {show_shape(input.shape)} do not divide into "
             f"{num_groups} groups."
         )
-    members = channels // num_groups * math.prod(spatial)
-    require_spread(input, batch * members, "Use fewer groups.")
-    result = standardised(widen(input).reshape(batch, num_groups, members), (2,), eps)[0]
+    members, places = channels // num_groups, math.prod(spatial)
+    require_spread(input, batch * members * places, "Use fewer groups.")
+    # With an axis of their own the channels can stay last in memory, which pays if they fill a vector.
+    group = (1, members * places) if is_negative(members - 4) else (members, places)
+    result = standardised(widen(input).reshape(batch, num_groups, *group), (2, 3), eps)[0]
     return rescaled(result.reshape(input.shape), input, weight, bias, 1 - input.ndim)
 
 
