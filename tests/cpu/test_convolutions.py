@@ -14,7 +14,7 @@ from shapedtensor.cpu import orders, sliding
 from shapedtensor.cpu.rewrite import for_cpu
 
 # Groups, and the channels in and out of each.
-CHANNELS = [(1, 5, 6), (1, 2, 32), (1, 1, 3), (3, 1, 1), (2, 1, 3), (2, 3, 1), (2, 3, 2)]
+CHANNELS = [(1, 17, 2), (1, 5, 6), (1, 5, 17), (1, 2, 32), (1, 1, 3), (3, 1, 1), (2, 1, 3), (2, 3, 1), (2, 3, 2)]
 
 
 def problem(seed):
@@ -32,7 +32,7 @@ def problem(seed):
     return convolve, *(ints(*shape, seed=seed).astype("float32") % 3 - 1 for shape in shapes)
 
 
-@pytest.mark.parametrize("seed", range(42))
+@pytest.mark.parametrize("seed", range(54))
 def test_values_and_gradients(seed, monkeypatch):
     if seed % 2:  # as for large images
         monkeypatch.setattr(orders, "_LEAST_APART", 0)

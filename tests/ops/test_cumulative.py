@@ -10,6 +10,7 @@ NAN, INF = np.nan, np.inf
 test_running = table(
     case(lambda x: [x.cumsum(0), x.cumprod(1), *x.cummax(1)], bools(3, 4)),
     case(lambda x: x.cumsum(0), ints(9, dtype="uint8", low=200, high=256)),
+    case(lambda x: [x.cumsum(0), x.cumsum(1)], ints(37, 5).astype("float32")),
     case(lambda x: x.cumsum(0), np.ones(600, "bfloat16")),
     case(lambda x, lib: x.cumsum(0, dtype=lib.bool), bools(3), refused=True),
     case(lambda x: x.cumprod(1), np.float32([[2, 0, 3, 0], [2, 3, -4, 5]])),

@@ -23,6 +23,8 @@ _MOST_PHASES = 9
 _MOST_PATCH_BYTES = 12 * 2**20
 # XLA's kernel runs along the input channels, and idles when there are few.
 _FEW_CHANNELS = 4
+# Patches cost the same however many output channels share them.
+_FEW_OUTPUTS = 16
 
 
 def is_supported(left: Any, right: Any, *, preferred_element_type: Any, **_: Any) -> bool:
@@ -129,6 +131,8 @@ def _filter_gradient(
     # XLA's own gradient needs no patches, but is hundreds of times slower if there are groups.
     if groups == 1 and (sliding.size > _MOST_TAPS or sliding.patch_bytes(images) > _MOST_PATCH_BYTES):
         return None
+    if groups == 1 and cotangent.shape[-1] <= _FEW_OUTPUTS and min(sliding.size, images.shape[-1]) > 1:
+        return None
     if sliding.size > _MOST_GROUPED_TAPS:
         return None
     if groups == images.shape[-1] != 1:
@@ -177,5 +181,8 @@ def convolution(left: Value, right: Value, **params: Any) -> Value | None:
     images, cotangent = (in_order(side, (*s[1:], s[0])) for side, s in ((left, left_spec), (right, right_spec)))
     sliding = Sliding(places, strides, cotangent.shape[1:-1], spacing, *margins)
     if (gradient := _filter_gradient(images, cotangent, sliding, params["batch_group_count"], precision)) is None:
-        return None
+        last = images.ndim - 1
+        spec = (last, 0, *range(1, last))
+        numbers = lax.ConvDimensionNumbers(spec, spec, out_spec)
+        return lax.conv_general_dilated(images, cotangent, **params | {"dimension_numbers": numbers})
     return as_array(Reordered(gradient.reshape(*places, batch, channels), (*out_spec[2:], *out_spec[:2])))

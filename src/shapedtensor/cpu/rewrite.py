@@ -12,7 +12,7 @@ from jax import lax
 from jax.extend import source_info_util
 from jax.extend.core import ClosedJaxpr, Jaxpr, JaxprEqn, Literal, jaxpr_as_fun, jaxprs_in_params
 
-from . import convolutions, elementwise, orders, products, random_bits, sorting
+from . import convolutions, elementwise, orders, products, random_bits, scans, sorting
 from .orders import Reordered, Value
 
 P = ParamSpec("P")
@@ -33,6 +33,7 @@ _WINDOW = "window_strides padding lhs_dilation rhs_dilation feature_group_count 
 _LOWERINGS = {
     "conv_general_dilated": _Lowering(convolutions.is_supported, convolutions.convolution, f"{_PRODUCT} {_WINDOW}"),
     "cos": _Lowering(elementwise.is_slow, elementwise.cosine),
+    "cumsum": _Lowering(scans.is_slow, scans.running_sum, "axis reverse"),
     "dot_general": _Lowering(products.is_slow, products.product, _PRODUCT),
     "random_bits": _Lowering(random_bits.is_threefry, random_bits.threefry, "bit_width shape"),
     "rem": _Lowering(elementwise.is_slow, elementwise.remainder),

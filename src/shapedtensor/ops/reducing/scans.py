@@ -11,6 +11,7 @@ from jax import lax
 
 from ...core import dtypes
 from ...core.base import is_symbolic
+from ...cpu.rewrite import for_cpu
 
 T = TypeVar("T")
 
@@ -37,11 +38,7 @@ def running_in_order(combine: Callable[[T, T], T], arrays: T, axis: int) -> T:
 
 
 def running_sum(array: jax.Array, axis: int) -> jax.Array:
-    native = functools.partial(lax.cumsum, axis=axis)
-    if is_symbolic(array.shape[axis]):
-        return native(array)
-    # XLA has a fast kernel for accelerators only.
-    return lax.platform_dependent(array, cpu=lambda terms: running(lax.add, terms, axis), default=native)
+    return for_cpu(lax.cumsum)(array, axis % array.ndim)
 
 
 def times_power_of_two(array: jax.Array, exponent: jax.Array) -> jax.Array:

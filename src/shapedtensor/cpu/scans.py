@@ -1,0 +1,15 @@
+"""Running sums as trees. XLA has a fast kernel for accelerators only."""
+
+from typing import Any
+
+import jax
+from jax import lax
+
+
+def is_slow(terms: Any, *, axis: int, reverse: bool) -> bool:
+    # Backwards along the last axis, the tree's copies cost what it gains.
+    return not (reverse and axis == terms.ndim - 1)
+
+
+def running_sum(terms: jax.Array, *, axis: int, reverse: bool) -> jax.Array:
+    return lax.associative_scan(lax.add, terms, reverse, axis)
