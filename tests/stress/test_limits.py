@@ -56,3 +56,13 @@ def test_compiled_kernels_are_bounded(monkeypatch):
     for length in range(1, 21):
         assert (st.tensor([1.0] * length).acos() == 0).all()
     assert kernel.kernel_for(st.acos.definition)._cache_size() <= 5
+
+
+@pytest.mark.parametrize("join", [st.cat, st.stack])
+def test_a_long_join_stays_in_groups_when_it_is_compiled(join):
+    pieces = list(st.arange(600.0).view(300, 2))
+    weighted = st.jit(st.value_and_grad(lambda pieces: (join(pieces).flatten() * st.arange(600)).sum()))
+    assert [slope.tolist() for slope in weighted(pieces)[1]] == [piece.tolist() for piece in pieces]
+    assert st.vmap(join)([piece[:, None] for piece in pieces]).numel() == 600
+    program = st.jit(join).lower(pieces).compile().as_text()
+    assert max(line.count("%") for line in program.splitlines() if " concatenate(" in line) < 100

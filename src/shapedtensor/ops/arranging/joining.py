@@ -70,6 +70,12 @@ def _join(tensors: Sequence[ShapedTensor], form: Form, dim: int, dtype: DTypeLik
     return wrap(jnp.concatenate(kept, axis) if kept else arrays[0])
 
 
+@op
+def _join_group(tensors: Sequence[ShapedTensor], form: Form, dim: int, dtype: DTypeLike) -> ShapedTensor:
+    # Without the barrier, XLA would make one join of all the groups again.
+    return wrap(jax.lax.optimization_barrier(_join(tensors, form, dim, dtype).array))
+
+
 def _join_any_number(tensors: Sequence[ShapedTensor], form: Form, dim: int) -> ShapedTensor:
     if not isinstance(tensors, (list, tuple)) or len(tensors) <= _GROUP:
         return _join(tensors, form, dim)
@@ -85,7 +91,7 @@ def _join_any_number(tensors: Sequence[ShapedTensor], form: Form, dim: int) -> S
     if form == "hstack":
         # Its axis depends on the first tensor, and only vectors and numbers need a new shape.
         form, dim = ("hstack", 0) if all(len(shape) == 1 for shape in targets) else ("cat", axis)
-    groups = [_join(tensors[at : at + _GROUP], form, dim, dtype) for at in range(0, len(tensors), _GROUP)]
+    groups = [_join_group(tensors[at : at + _GROUP], form, dim, dtype) for at in range(0, len(tensors), _GROUP)]
     return _join_any_number(groups, "cat", axis)
 
 
