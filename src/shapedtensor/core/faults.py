@@ -70,14 +70,10 @@ def _settle(wait: bool) -> None:
         with contextlib.suppress(RuntimeError):
             status.block_until_ready()
     with _lock:
-        running = []
-        for thread, status in _in_flight:
-            if not status.is_ready():
-                running.append((thread, status))
-                continue
+        while _in_flight and _in_flight[0][1].is_ready():
+            thread, status = _in_flight.pop(0)
             with contextlib.suppress(RuntimeError):
                 record(status.block_until_ready(), thread)
-        _in_flight[:] = running
 
 
 def _running_threads() -> set[int | None]:

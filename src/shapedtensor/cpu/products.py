@@ -12,7 +12,7 @@ from jax import lax
 from .orders import Reordered, as_array, in_order
 
 # In a smaller product, the copy costs more than the kernel gains.
-_LEAST_TERMS = 128
+_LEAST_TERMS = 64
 _LEAST_WIDTH = 64
 
 
