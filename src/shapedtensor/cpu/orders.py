@@ -4,6 +4,7 @@ XLA's CPU convolutions need the channels last, and it would copy each image ther
 """
 
 import bisect
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Sequence
@@ -59,10 +60,16 @@ def apart(function: Callable[[jax.Array], jax.Array], array: jax.Array) -> jax.A
     )
 
 
+# Under `jit`, the layers of a model share one trace of it.
+@functools.partial(jax.jit, static_argnums=1)
+def _transposed_apart(array: jax.Array, order: Order) -> jax.Array:
+    return apart(lambda array: lax.transpose(array, order), array)
+
+
 def _transposed(array: jax.Array, order: Sequence[int]) -> jax.Array:
     if sorted(moved := [axis for axis in order if array.shape[axis] != 1]) == moved:
         return lax.reshape(array, [array.shape[axis] for axis in order])
-    return apart(lambda array: lax.transpose(array, order), array)
+    return lax.transpose(array, order) if array.size < _LEAST_APART else _transposed_apart(array, tuple(order))
 
 
 def in_order(value: Value, order: Sequence[int]) -> jax.Array:
