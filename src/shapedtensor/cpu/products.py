@@ -13,6 +13,7 @@ from .orders import Reordered, as_array, in_order
 
 # In a smaller product, the copy costs more than the kernel gains.
 _LEAST_TERMS = 64
+_LEAST_BATCHED_TERMS = 128
 _LEAST_WIDTH = 64
 
 
@@ -26,7 +27,8 @@ def is_slow(left: Any, right: Any, *, dimension_numbers: Any, **_: Any) -> bool:
         return False
     rows = math.prod(left.shape[axis] for axis in _free_axes(left.ndim, summed, batch))
     columns = math.prod(right.shape[axis] for axis in _free_axes(right.ndim, right_summed, right_batch))
-    return left.shape[summed[0]] >= _LEAST_TERMS and max(rows, columns) >= _LEAST_WIDTH and min(rows, columns) > 1
+    terms = _LEAST_BATCHED_TERMS if batch else _LEAST_TERMS
+    return left.shape[summed[0]] >= terms and max(rows, columns) >= _LEAST_WIDTH and min(rows, columns) > 1
 
 
 def _with_sum_last(left: jax.Array, right: jax.Array, summed: Any, batches: Any, **options: Any) -> jax.Array:
