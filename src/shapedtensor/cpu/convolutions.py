@@ -183,6 +183,6 @@ def convolution(left: Value, right: Value, **params: Any) -> Value | None:
     if (gradient := _filter_gradient(images, cotangent, sliding, params["batch_group_count"], precision)) is None:
         last = images.ndim - 1
         spec = (last, 0, *range(1, last))
-        numbers = lax.ConvDimensionNumbers(spec, spec, out_spec)
-        return lax.conv_general_dilated(images, cotangent, **params | {"dimension_numbers": numbers})
+        params["dimension_numbers"] = lax.ConvDimensionNumbers(spec, spec, out_spec)
+        return lax.conv_general_dilated(images, cotangent, **params)
     return as_array(Reordered(gradient.reshape(*places, batch, channels), (*out_spec[2:], *out_spec[:2])))
